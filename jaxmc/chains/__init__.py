@@ -1,0 +1,1 @@
+"""The Markov chains, as pure step functions over lanes."""

@@ -1,0 +1,99 @@
+"""Basis exchange and the chain on independent sets, written once for every kernel."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmc.engine import masks
+from jaxmc.engine.ensemble import Chain
+from jaxmc.engine.lanes import members_of, once, pytree, static
+from jaxmc.engine.streams import Streams, below, bernoulli
+from jaxmc.kernels.base import Kernel
+
+
+class Subset(NamedTuple):
+    """An independent set: a kernel's basis, and the mask of its slots that are not in the set."""
+
+    basis: Any
+    spare: Any
+
+
+@pytree
+class MatroidChain(Chain):
+    kernel: Kernel
+    weights: Any  # by element, or None where all are equal
+    slots: Any  # the mask of the slots that are not padding, as a column
+    rank: Any
+    elements: int = static()  # padded
+
+    @property
+    def cost(self) -> float:
+        return 2 * self.kernel.cost + (0 if self.weights is None else self.elements / 4)
+
+    def held(self, state: Subset) -> Array:
+        return once(self.slots & ~state.spare)
+
+    def members(self, state: Subset) -> Array:
+        held = masks.unpack(self.held(state))
+        return members_of(self.kernel.elements(state.basis), held, self.elements)
+
+    def replace(self, state: Subset, slot: Array, streams: Streams) -> tuple[Subset, Array, Streams]:
+        """Drop `slot` and add an extender by weight. Also returns the weight that was on offer."""
+        basis, filled, on_offer, streams = self.kernel.replace(*state, slot, self.weights, streams)
+        length = len(state.spare)
+        return Subset(basis, state.spare ^ masks.single(length, slot) ^ masks.single(length, filled)), on_offer, streams
+
+    def grow(self, state: Subset, position: Array, active: Array) -> Subset:
+        basis, slot = self.kernel.add(*state, position, once(active))
+        return Subset(basis, state.spare ^ masks.single(len(state.spare), slot, active))
+
+    def offer(self, state: Subset, weights: Array | None, streams: Streams) -> tuple[Streams, masks.Choice]:
+        """An extender's position, drawn with odds `weights`."""
+        return masks.choose(self.kernel.extenders(*state), self.kernel.by_position(state.basis, weights), streams)
+
+    def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
+        """Basis exchange on the sets of the present size: the bases of a truncation."""
+        streams, (slot, _) = masks.choose(self.held(state), None, streams)
+        state, _, streams = self.replace(state, slot, streams)
+        return state, streams
+
+
+@pytree
+class BasisChain(MatroidChain):
+    """Basis exchange on whole bases, by the kernel's tuned step."""
+
+    @property
+    def cost(self) -> float:
+        return super().cost - self.kernel.cost
+
+    @property
+    def lanes(self) -> int:
+        return self.kernel.exchange_lanes if self.weights is None else super().lanes
+
+    def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
+        streams, slot = below(streams, self.rank)
+        basis, streams = self.kernel.exchange(state.basis, slot, self.weights, streams)
+        return Subset(basis, state.spare), streams
+
+
+@pytree
+class IndependentSetChain(MatroidChain):
+    """Drop a uniform element of the ground set if it is there; then add an extender, or nothing."""
+
+    ground_size: Any
+    limit: Any  # the largest size allowed
+    fugacity: Any
+
+    def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
+        # Each member has one slot, so a uniform number below the ground set's size finds each with equal chance.
+        streams, number = below(streams, self.ground_size)
+        slot = once(jnp.where(number < self.rank, number, 0))
+        dropped = once((number < self.rank) & ~masks.holds(state.spare, slot))
+        basis, streams = self.kernel.drop(state.basis, slot, dropped, streams)
+        state = Subset(basis, once(state.spare | masks.single(len(state.spare), slot, dropped)))
+        size = self.rank - masks.size(state.spare)
+        streams, (position, on_offer) = self.offer(state, self.weights, streams)
+        odds = jnp.where(size < self.limit, self.fugacity * on_offer, 0)
+        streams, added = bernoulli(streams, odds, (self.ground_size - size).astype(jnp.float32))
+        return self.grow(state, position, added), streams

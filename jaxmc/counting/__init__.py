@@ -1,0 +1,1 @@
+"""Totals: exact where that is cheap, else by ladders with honest intervals."""

@@ -1,0 +1,143 @@
+"""A ladder: a sequence of laws, each a small step from the last, climbed by groups of weighted chains.
+
+Each group's product of mean gains is an unbiased estimate of the ratio of the two ends' totals, however few the
+moves. Groups share nothing, so their spread gives the error.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine import progress
+from jaxmc.engine.ensemble import Ensemble, Program, Tiled
+from jaxmc.engine.streams import Seed, Streams
+
+CHUNK_RUNGS = 32
+RESAMPLE_BELOW = 0.7  # of a group's effective size
+
+Move = Callable[[Any, Streams], tuple[Any, Streams, Array]]
+
+
+class Ladder(Tiled):
+    """The part that runs on the device. Subclasses are pytrees."""
+
+    @abstractmethod
+    def mover(self, rung: Array) -> Move:
+        """A move that keeps the law below `rung`. It also gives the inverse of the weight on offer, or zero."""
+
+    @abstractmethod
+    def climb(self, state: Any, streams: Streams, rung: Array) -> tuple[Any, Streams, Array]:
+        """Step up, and give the reading from which the host takes the gain."""
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A ladder, and what the host must know to climb it."""
+
+    ladder: Ladder
+    start: Any
+    log_start: float
+    log_offsets: np.ndarray  # by rung: added to the log of the reading
+    in_logs: np.ndarray  # by rung: whether the reading is a logarithm already
+    relaxation: np.ndarray  # by rung: roughly the moves that forget a state
+    move_cost: float  # nanoseconds
+    rung_cost: float
+    labels: list[dict[str, float]]  # by rung: where it leads
+    by_size: bool  # whether rung k leads to the total of size k + 1
+    log_down_offsets: np.ndarray | None = None  # where moves estimate the ratio from above
+    notes: tuple[str, ...] = ()
+
+    @property
+    def rungs(self) -> int:
+        return len(self.log_offsets)
+
+
+class Plan(NamedTuple):
+    group: int  # chains
+    moves: np.ndarray  # before each rung, and after the last
+    stops: list[int]  # the ends of the chunks, where groups may resample
+
+
+class Climb(NamedTuple):
+    """Tables of [groups, rungs + 1]."""
+
+    log_totals: np.ndarray  # of the law below each rung, and of the last
+    log_from_above: np.ndarray  # a second estimate of the total one rung lower
+    variances: np.ndarray  # relative, of each rung's gain
+
+
+def climb_chunk(
+    ladder: Ladder, state: Any, streams: Streams, first: Array, count: Array, moves: Array
+) -> tuple[Any, Streams, tuple[Array, Array]]:
+    lanes = len(streams[0])
+
+    def rung(offset: Array, carry: Any) -> Any:
+        state, streams, readings, inverses = carry
+        move = ladder.mover(first + offset)
+
+        def step(_: Array, carry: Any) -> Any:
+            state, streams, inverse = move(*carry[:2])
+            return state, streams, carry[2] + inverse
+
+        zeros = jnp.zeros(lanes, jnp.float32)
+        state, streams, inverse = lax.fori_loop(jnp.int32(0), moves[offset], step, (state, streams, zeros))
+        state, streams, reading = ladder.climb(state, streams, first + offset)
+        return state, streams, readings.at[offset].set(reading), inverses.at[offset].set(inverse)
+
+    table = jnp.zeros((CHUNK_RUNGS, lanes), jnp.float32)
+    state, streams, *tables = lax.fori_loop(jnp.int32(0), count, rung, (state, streams, table, table))
+    return state, streams, tuple(tables)
+
+
+def read_rungs(ensemble: Ensemble, first: int, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Climb one rung for each entry of `moves`. Gives the readings and the summed inverses, as [rungs, chains]."""
+    padded = np.zeros(CHUNK_RUNGS, np.int32)
+    padded[: len(moves)] = moves
+    readings, inverses = ensemble.apply(climb_chunk, np.int32(first), np.int32(len(moves)), padded)
+    return readings[: len(moves)].astype(float), inverses[: len(moves)].astype(float)
+
+
+def chain_cost(course: Course, moves: np.ndarray) -> float:
+    return float(moves.sum()) * course.move_cost + len(moves) * course.rung_cost
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def climb(course: Course, program: Program, plan: Plan, seed: Seed, span: range) -> Climb:
+    """Climb with the chains `span`, which are whole groups."""
+    ensemble, shape = Ensemble(program, seed, span), (len(span) // plan.group, plan.group)
+    offsets, in_logs = np.append(course.log_offsets, 0), np.append(course.in_logs, False)
+    log_weights, first, chunks = np.full(shape, course.log_start), 0, []
+    for stop in plan.stops:
+        moves = plan.moves[first:stop]
+        readings, inverses = (table.reshape(-1, *shape) for table in read_rungs(ensemble, first, moves))
+        log_gains = np.where(in_logs[first:stop, None, None], readings, np.log(readings))
+        log_gains += offsets[first:stop, None, None]
+        path = np.cumsum(np.concatenate([log_weights[None], log_gains]), axis=0)
+        peaks = np.nan_to_num(path.max(axis=2, keepdims=True), neginf=0)
+        weights, peaks = np.exp(path - peaks), peaks[..., 0]
+        means = weights.mean(axis=2)
+        log_totals = peaks + np.log(means)
+        from_above = peaks[:-1] + np.log((weights[:-1] * inverses).mean(axis=2) / moves[:, None])
+        second_moment = np.nansum(weights[1:] ** 2 / weights[:-1], axis=2) / plan.group
+        chunks.append((log_totals[:-1], from_above, second_moment * means[:-1] / means[1:] ** 2 - 1))
+        log_weights, first = path[-1], stop
+        uneven = means[-1] ** 2 < RESAMPLE_BELOW * (weights[-1] ** 2).mean(axis=1)
+        if stop < len(plan.moves) and uneven.any():
+            phases = seed.child("resample", stop).words(span.start // plan.group, shape[0])[0] / 2.0**32
+            ensemble.resample(_parents(weights[-1], uneven, phases))
+            log_weights = np.where(uneven[:, None], log_totals[-1][:, None], log_weights)
+        progress.advance(len(span) * chain_cost(course, moves))
+    return Climb(*(np.concatenate(tables).T for tables in zip(*chunks, strict=True)))
+
+
+def _parents(weights: np.ndarray, uneven: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    """Systematic resampling within each uneven group; the others stay as they are."""
+    size = weights.shape[1]
+    passed = np.cumsum(np.where(uneven[:, None], weights, 1), axis=1)
+    marks = np.floor(passed / passed[:, -1:] * size + np.where(uneven, phases, 0.5)[:, None]).astype(int)
+    return np.repeat(np.arange(weights.size), np.diff(marks, axis=1, prepend=0).ravel())

@@ -1,0 +1,64 @@
+"""How to climb: moves for each rung and chains for each group, from a pilot's variances."""
+
+import numpy as np
+
+from jaxmc.counting.ladder import CHUNK_RUNGS, Course, Plan, chain_cost
+from jaxmc.engine.ensemble import CHUNK_NANOSECONDS
+
+LEAST_GROUP, LARGEST_GROUP = 32, 1 << 14
+LEAST_GROUPS = 32
+# The mean of a few log-normal estimates is too low and looks precise, so a group's log-variance must be small.
+GROUP_VARIANCE = 0.03
+CHUNK_VARIANCE = 0.1
+
+
+def _stops(course: Course, moves: np.ndarray, variances: np.ndarray) -> list[int]:
+    stops, length, work, variance = [], 0, 0.0, 0.0
+    for rung, (count, spread) in enumerate(zip(moves.tolist(), variances.tolist(), strict=True), 1):
+        length, work, variance = length + 1, work + count * course.move_cost + course.rung_cost, variance + spread
+        if length == CHUNK_RUNGS or work > CHUNK_NANOSECONDS or variance > CHUNK_VARIANCE or rung == len(moves):
+            stops.append(rung)
+            length, work, variance = 0, 0.0, 0.0
+    return stops
+
+
+def _some_moves(course: Course, wanted: np.ndarray) -> np.ndarray:
+    """At least one wherever there is anything to move; after the last rung, only for the estimate from above."""
+    moves = np.clip(np.round(wanted), 1, course.relaxation[: len(wanted)]).astype(int)
+    moves[-1] = min(moves[-1], 0 if course.log_down_offsets is None else 16)
+    return moves
+
+
+def pilot_plan(course: Course) -> Plan:
+    moves = _some_moves(course, course.relaxation / 32)
+    left = np.arange(len(moves), 0, -1)  # gains vary most near the top
+    return Plan(LEAST_GROUP, moves, _stops(course, moves, 4 * CHUNK_VARIANCE / left))
+
+
+def tuned_plan(course: Course, variances: np.ndarray, target_variance: float) -> tuple[Plan, float]:
+    """The cheapest plan, given what each rung's gain adds to the answer's variance; and a chain's predicted variance.
+
+    Gains are correlated over about relaxation/moves rungs, so moves in proportion to √(variance · relaxation) give
+    the least variance for their cost.
+    """
+    relaxation = course.relaxation[: len(variances)]
+    need = np.sqrt(np.maximum(variances, np.append(variances[1:], variances[-2:-1])) * relaxation)
+
+    def consider(scale: float) -> tuple[float, np.ndarray, np.ndarray]:
+        moves = _some_moves(course, scale * need)
+        spread = variances * (1 + relaxation / np.maximum(moves, 1) / 2)
+        chains = max(LEAST_GROUPS * _group(spread.sum()), spread.sum() / target_variance)
+        return chains * chain_cost(course, moves), moves, spread
+
+    _, moves, spread = min(map(consider, 2.0 ** np.arange(0, 16, 0.5)), key=lambda option: option[0])
+    return Plan(_group(spread.sum()), moves, _stops(course, moves, spread)), float(spread.sum())
+
+
+def _group(chain_variance: float) -> int:
+    return 1 << (int(np.clip(chain_variance / GROUP_VARIANCE, LEAST_GROUP, LARGEST_GROUP // 4)) - 1).bit_length()
+
+
+def harder(plan: Plan, log_variance: float) -> Plan:
+    """Twice the moves and larger groups."""
+    growth = 4 if log_variance > 8 * GROUP_VARIANCE else 2
+    return Plan(min(LARGEST_GROUP, plan.group * growth), 2 * plan.moves, plan.stops)

@@ -1,0 +1,131 @@
+"""Estimates, and the result of `count`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flint import fmpq, fmpz
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.results import Result, private
+
+LN10 = math.log(10)
+
+
+def digits(number: fmpq) -> str:
+    """Every digit: an integer, a terminating decimal, or else a fraction."""
+    places = number.q.bit_length()
+    scaled = number * fmpz(10) ** places
+    if number.q == 1 or scaled.q != 1:
+        return str(number)
+    text = str(scaled.p).rjust(places + 1, "0")
+    return f"{text[:-places]}.{text[-places:].rstrip('0')}"
+
+
+def scientific(log_value: float, log_error: float) -> str:
+    """To one digit more than the error supports."""
+    if log_value == -math.inf:
+        return "0"
+    places = min(12, max(2, math.ceil(-math.log10(max(log_error, 1e-15)))))
+    exponent = math.floor(log_value / LN10)
+    mantissa, carry = f"{math.exp(log_value - exponent * LN10):.{places}e}".split("e")
+    return f"{mantissa}e{exponent + int(carry):+03d}"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Estimate:
+    """A total, by its natural logarithm: −∞ for zero."""
+
+    log_value: float
+    log_stderr: float
+    log_interval: tuple[float, float]
+
+    @staticmethod
+    def around(log_value: float, stderr: float, half_width: float) -> "Estimate":
+        interval = (float(log_value - half_width), float(log_value + half_width))
+        return Estimate(log_value=float(log_value), log_stderr=float(stderr), log_interval=interval)
+
+    @staticmethod
+    def exactly(number: fmpq) -> "Estimate":
+        return Estimate.around(checks.log(number), 0, 0)
+
+    @staticmethod
+    def between(low: float, high: float, guess: float, quantile: float) -> "Estimate":
+        """From bounds. The standard error is one that reaches the farther bound."""
+        if not low <= guess <= high or guess == -math.inf:
+            guess = (low + high) / 2 if low > -math.inf else high
+        reach = max(high - guess, guess - low if low > -math.inf else quantile)
+        return Estimate(log_value=float(guess), log_stderr=reach / quantile, log_interval=(float(low), float(high)))
+
+    @property
+    def half_width(self) -> float:
+        low, high = self.log_interval
+        return 0.0 if low == high else (high - low) / 2
+
+    def summary(self) -> str:
+        value, low, high = (scientific(log, self.log_stderr) for log in (self.log_value, *self.log_interval))
+        if self.log_interval[0] == -math.inf < self.log_interval[1]:
+            return f"at most {high}"
+        return value if self.half_width == 0 else f"{value}  [{low}, {high}]"
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Failure(Estimate):
+    """One minus a reliability."""
+
+    converged: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CountResult(Result, Estimate):
+    task = "count"
+    value: str
+    method: str
+    converged: bool
+    reason: str | None = None
+    confidence: float
+    steps: int = 0
+    ratios: list[dict[str, Any]]
+    by_size: list[Estimate] | None = None
+    failure: Failure | None = None
+    evaluate: Callable[[Any], Estimate] | None = private()
+
+    def to_dict(self) -> dict[str, Any]:
+        absent = [name for name in ("by_size", "failure") if getattr(self, name) is None]
+        return {name: value for name, value in super().to_dict().items() if name not in absent}
+
+    def at(self, argument: Any) -> Estimate:
+        """With `by_size`: the total at another fugacity, or the reliability at another p."""
+        if self.evaluate is None:
+            raise InputError("count with by_size=True to evaluate the whole polynomial")
+        return self.evaluate(argument)
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """The coefficients and the polynomial, or without `by_size` the ladder. Returns the matplotlib figure."""
+        from jaxmc import plots
+
+        return plots.finish(plots.count_figure(self), path)
+
+    def lines(self) -> list[str]:
+        if self.half_width == 0:
+            shown = self.value if len(self.value) <= 2000 else f"{self.summary()}, with every digit in the JSON"
+            lines = [f"{self.model}: {shown}", f"  log {self.log_value:.10g}, exact"]
+        else:
+            places = min(12, max(1, 1 - math.floor(math.log10(self.log_stderr))))
+            kind = "rounding" if self.method == "exact" else f"{100 * self.confidence:g} %"
+            work = "" if self.method == "exact" else f", {self.steps:,} steps, seed {self.seed}"
+            lines = [
+                f"{self.model}: {self.summary()} ({kind})",
+                f"  log {self.log_value:.{places}f} ± {self.log_stderr:.{places}f}, {self.method}{work}",
+            ]
+        lines[-1] += f", {self.seconds:.1f} s"
+        if self.failure:
+            lines.append(f"  failure: {self.failure}{'' if self.failure.converged else ', short of the accuracy'}")
+        lines += [f"  size {size}: {item}" for size, item in enumerate(self.by_size or []) if item.log_value > -math.inf]
+        return lines if self.converged else [*lines, f"NOT CONVERGED: {self.reason}"]

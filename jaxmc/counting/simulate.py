@@ -1,0 +1,183 @@
+"""Climb the ladders of several parts, in rounds, until their product is known well enough."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.counting import matching_ladder, planning
+from jaxmc.counting.climber import ALARM, PILOT_GROUPS, Climber
+from jaxmc.counting.goal import Goal, Need
+from jaxmc.counting.ladder import chain_cost
+from jaxmc.counting.matroid_ladder import matroid_course
+from jaxmc.counting.tally import BATCHES, quantile, standard_error
+from jaxmc.engine import progress
+from jaxmc.engine.device import in_parallel
+from jaxmc.engine.streams import Seed
+from jaxmc.models import Matchings, MatroidModel
+
+# Work is predicted from shapes, never from a clock, so a seed gives one result on any machine.
+PATIENCE_NANOSECONDS = 10 * 3600e9  # on one core
+RETRY_NANOSECONDS = 120e9
+MAX_ATTEMPTS = 6
+MAX_GROWTH = 16  # of the number of groups, from one round to the next
+
+
+@dataclass
+class Simulated:
+    """Replicates of the outputs, as `Tally.replicates` has them."""
+
+    replicates: np.ndarray
+    doubtful: np.ndarray  # by output: its error bar is not to be trusted
+    floor: float = 0.0  # a standard error for what no chain saw
+    quantile: float = 2.0
+    reason: str | None = None  # why the accuracy asked for was not reached
+    steps: int = 0
+    ratios: list[dict[str, Any]] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.hypot(standard_error(self.replicates), self.floor)
+
+
+def _climbers(need: Need, seed: Seed) -> list[Climber]:
+    part, size = need.part, need.size
+    if isinstance(part, MatroidModel):
+        course = matroid_course(part, part.largest if size is None else size, seed)
+    else:
+        assert isinstance(part, Matchings)
+        if size is not None and need.each and not matching_ladder.is_even(part):
+            sizes = range(1, size + 1)
+            return [Climber(matching_ladder.size_course(part, k, False), seed.child(k)) for k in sizes]
+        if size is None and not matching_ladder.is_even(part):
+            return [Climber(matching_ladder.activity_course(part, checks.log(need.fugacity)), seed)]
+        top = (int(part.ends.max()) + 1) // 2 if size is None else size
+        course = matching_ladder.size_course(part, top, size is None or need.each)
+    return [Climber(course, seed, need.each, checks.log(need.fugacity) if size is None else None, lambda: part.largest)]
+
+
+def _run(description: str, wanted: list[tuple[Climber, int]]) -> None:
+    work = sum(max(0, groups - climber.issued) * climber.group_cost for climber, groups in wanted)
+    tasks = itertools.chain.from_iterable(climber.tasks(groups) for climber, groups in wanted)
+    with progress.stage(description, work):
+        in_parallel(lambda task: task(), tasks, lambda record: record())
+
+
+class Simulation:
+    """`combine` takes a table of log coefficients for each need, and gives the log outputs row by row."""
+
+    def __init__(
+        self,
+        needs: list[Need],
+        combine: Callable[[list[np.ndarray]], np.ndarray],
+        goal: Goal,
+        exact_top: tuple[int, float] | None = None,
+    ) -> None:
+        self.needs, self.combine, self.goal, self.exact_top = needs, combine, goal, exact_top
+        seed = Seed(goal.seed).child("count")
+        self.factors = [_climbers(need, seed.child(number)) for number, need in enumerate(needs)]
+        self.climbers = [climber for factor in self.factors for climber in factor]
+
+    def run(self) -> Simulated:
+        try:
+            reason = self._refine()
+        except progress.Stopped:
+            reason = "max_seconds ran out"
+        except KeyboardInterrupt:
+            reason = "interrupted"
+        found = self._current()
+        found.reason = found.reason or reason if self._excess(found) > 1 or found.doubtful.any() else None
+        found.steps = sum(climber.moves_made for climber in self.climbers)
+        found.notes = tuple(dict.fromkeys(note for climber in self.climbers for note in climber.course.notes))
+        found.ratios = [
+            {"ladder": number} | rung
+            for number, climber in enumerate(self.climbers)
+            if climber.groups > 1
+            for rung in climber.ratios()
+        ]
+        return found
+
+    def _out_of_reach(self, wanted: list[tuple[Climber, int]]) -> str | None:
+        work = sum(groups * climber.group_cost for climber, groups in wanted)
+        if work > PATIENCE_NANOSECONDS and self.goal.max_seconds is None:
+            return f"this accuracy needs about {work / 3600e9:.2g} core-hours; ask for less, or set max_seconds"
+        return None
+
+    def _refine(self) -> str | None:
+        wanted = [(climber, PILOT_GROUPS) for climber in self.climbers]
+        if reason := self._out_of_reach(wanted):
+            return reason
+        _run("pilot", wanted)
+        target = (self.goal.tolerance / quantile(self.goal.confidence, BATCHES)) ** 2 / len(self.factors)
+        for climber in self.climbers:
+            climber.tune(target)
+        # The prediction is rough: the first round does part of it, and measures.
+        first = (climber.predicted / target / climber.plan.group / 3 for climber in self.climbers)
+        groups = [int(np.clip(count, planning.LEAST_GROUPS, 4 * BATCHES)) for count in first]
+        wanted = list(zip(self.climbers, groups, strict=True))
+        reason = self._out_of_reach(wanted)
+        while not reason:
+            _run("counting", wanted)
+            if doubted := [climber for climber in self.climbers if climber.doubt()[0] and self._retry(climber)]:
+                wanted = [(climber, planning.LEAST_GROUPS) for climber in doubted]
+                continue
+            if (excess := self._excess(self._current())) <= 1:
+                break
+            growth = 1.1 * excess**2
+            reason = self._out_of_reach([(climber, int(climber.issued * growth)) for climber in self.climbers])
+            wanted = [(climber, math.ceil(climber.issued * min(growth, MAX_GROWTH))) for climber in self.climbers]
+        return reason
+
+    def _retry(self, climber: Climber) -> bool:
+        plan = climber.harder_plan()
+        work = planning.LEAST_GROUPS * plan.group * chain_cost(climber.course, plan.moves)
+        if climber.attempts == MAX_ATTEMPTS or work > max(RETRY_NANOSECONDS, (self.goal.max_seconds or 0) * 1e9):
+            return False
+        climber.begin(plan)
+        return True
+
+    def _excess(self, found: Simulated) -> float:
+        """The widest trusted interval, as a multiple of what was asked for."""
+        trusted = ~found.doubtful & np.isfinite(found.replicates[0])
+        return float(found.errors[trusted].max(initial=0)) * found.quantile / self.goal.tolerance
+
+    @np.errstate(invalid="ignore")
+    def _current(self) -> Simulated:
+        """A last row, NaN for each doubtful coefficient, carries the doubt through `combine`."""
+        tables, reasons = [], []
+        for need, factor in zip(self.needs, self.factors, strict=True):
+            columns = [np.zeros((BATCHES + 2, 1))] if need.each else []
+            for climber in factor:
+                if climber.groups < 2:
+                    columns.append(np.full((BATCHES + 2, climber.course.rungs if climber.each else 1), np.nan))
+                    continue
+                (reason, doubtful), outputs = climber.doubt(), climber.read(climber.totals.replicates())
+                reasons += [reason] if reason and climber.issued <= climber.groups and climber.attempts > 1 else []
+                columns.append(np.concatenate([outputs, np.where(doubtful, np.nan, outputs[:1])]))
+            tables.append(np.concatenate(columns, axis=1))
+        outputs = self.combine(tables)
+        found = Simulated(outputs[:-1], np.isnan(outputs[-1]), reason=next(iter(reasons), None))
+        if all(climber.groups > 1 for climber in self.climbers):
+            found.quantile = quantile(self.goal.confidence, min(BATCHES, *(c.groups for c in self.climbers)))
+            unseen = math.hypot(*(max(climber.unseen() for climber in factor) for factor in self.factors))
+            found.floor = unseen * -math.log(1 - self.goal.confidence) / found.quantile
+            if self.exact_top and not found.doubtful[self.exact_top[0]]:
+                _anchor(found, *self.exact_top)
+        return found
+
+
+@np.errstate(invalid="ignore")
+def _anchor(found: Simulated, top: int, exact: float) -> None:
+    """Check the top coefficient against its exact value, and take from the others what its error explains."""
+    misses = found.replicates[:, top] - exact
+    if abs(misses[0]) > ALARM * found.errors[top]:
+        found.doubtful[:], found.reason = True, "the ladder misses the exact top coefficient"
+        return
+    deviations = np.nan_to_num(found.replicates[1:] - found.replicates[0])
+    slopes = deviations[:, top] @ deviations / (deviations[:, top] @ deviations[:, top] + found.floor**2)
+    found.replicates = found.replicates - misses[:, None] * slopes

@@ -1,0 +1,1 @@
+"""Everything that knows about the hardware: lanes, random streams, tiles, threads and chunks."""

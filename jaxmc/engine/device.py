@@ -1,0 +1,90 @@
+"""What the chains run on: compiler options, tile widths and threads."""
+
+import contextvars
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxmc.engine import progress
+from jaxmc.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# The second keeps `lanes.once` in force through fusion.
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cse_barrier_expander"}
+# Before 0.12, XLA:CPU dispatches each operation of a loop by itself, which only wider tiles repay.
+CPU_LEAST_WIDTH = 256 if jax.__version_info__ < (0, 12) else 1
+TILE_BYTES = 1 << 29  # a step's temporaries are a few times this, and flat indices must fit 31 bits
+GPU_WIDTHS = (1 << 10, 1 << 20)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def device_name() -> str:
+    return jax.devices()[0].device_kind
+
+
+def threads() -> int:
+    """How many tiles run at once: `JAXMC_THREADS`, or one for each core that this process may use."""
+    if setting := os.environ.get("JAXMC_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"JAXMC_THREADS must be a positive whole number, not {setting!r}")
+        return int(setting)
+    if not on_cpu():
+        return 2  # one prepares a tile on the host while the other's runs
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """The tuning options that this version of XLA knows."""
+
+    def known(name: str) -> bool:
+        try:
+            jax.jit(lambda: 0).lower().compile({name: CPU_OPTIONS[name]})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in CPU_OPTIONS.items() if known(name)} if on_cpu() else {}
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=compiler_options())
+
+
+def tile_width(state: Any, chains: int, cpu_lanes: int) -> int:
+    """How many chains share one array, given one chain's state: a power of two.
+
+    A CPU's tile stays in cache. A GPU takes all the chains, as far as its memory goes.
+    """
+    state_bytes = 16 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
+    wanted = max(cpu_lanes, CPU_LEAST_WIDTH) if on_cpu() else int(np.clip(2 * chains - 1, *GPU_WIDTHS))
+    return 1 << (max(1, min(wanted, TILE_BYTES // state_bytes)).bit_length() - 1)
+
+
+def in_parallel(task: Callable[[T], R], items: Iterable[T], collect: Callable[[R], object] = lambda _: None) -> None:
+    """Run `task` on each item, on every core, and pass the results to `collect` in the items' order."""
+    workers = threads()
+    with progress.halting() as halt, ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                running.append(pool.submit(contextvars.copy_context().run, task, item))
+                if len(running) > 2 * workers:
+                    collect(running.popleft().result())
+            while running:
+                collect(running.popleft().result())
+        finally:
+            halt.set()
+            pool.shutdown(cancel_futures=True)

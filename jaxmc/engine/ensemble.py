@@ -1,0 +1,130 @@
+"""Chains in lockstep: tiles of them on the device, advanced in short chunks."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine import progress
+from jaxmc.engine.device import compiled, in_parallel, tile_width
+from jaxmc.engine.lanes import along_lanes, spread
+from jaxmc.engine.streams import Seed, Streams
+
+# A chunk is about this much work for one chain, so a CPU's tile returns well within a second.
+CHUNK_NANOSECONDS = 1e6
+
+
+class Tiled(ABC):  # noqa: B024
+    """Data that runs over tiles of lanes."""
+
+    @property
+    def lanes(self) -> int:
+        """The best tile on a CPU. Below 64, LLVM unrolls some loops over lanes instead of vectorising them."""
+        return 64
+
+
+class Chain(Tiled):
+    """A Markov chain on subsets of the elements. Subclasses are pytrees; a state is a pytree of lanes."""
+
+    @abstractmethod
+    def step(self, state: Any, streams: Streams) -> tuple[Any, Streams]: ...
+
+    @abstractmethod
+    def members(self, state: Any) -> Array:
+        """[elements, lanes] booleans, with padding after the real elements."""
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """Roughly the nanoseconds of one step on one core. It depends on shapes only, never on a clock."""
+
+    def advance(self, state: Any, streams: Streams, steps: Array) -> tuple[Any, Streams]:
+        return lax.fori_loop(jnp.int32(0), steps, lambda _, carry: self.step(*carry), (state, streams))
+
+
+def _advance(chain: Chain, state: Any, streams: Streams, steps: Array) -> tuple[Any, Streams, None]:
+    return *chain.advance(state, streams, steps), None
+
+
+def _members(chain: Chain, state: Any) -> Array:
+    return chain.members(state).T
+
+
+class Program:
+    """A chain or a ladder on the device, with its start repeated across one tile."""
+
+    def __init__(self, data: Tiled, start: Any, chains: int) -> None:
+        self.width = tile_width(start, chains, data.lanes)
+        self.data, self.start = jax.device_put((data, spread(start, self.width)))
+        self._compiling, self._ready = threading.Lock(), set()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if function not in self._ready:
+            with self._compiling:  # or every thread would trace and compile the same function
+                if function not in self._ready:
+                    result = compiled(function)(self.data, *arguments)
+                    self._ready.add(function)
+                    return jax.block_until_ready(result)
+        return jax.block_until_ready(compiled(function)(self.data, *arguments))
+
+    def blocks(self, chains: range, unit: int = 1) -> Iterator[range]:
+        """Split the chains into tasks of whole tiles and whole units, both powers of two."""
+        length = max(self.width, unit)
+        return (chains[first : first + length] for first in range(0, len(chains), length))
+
+
+class Ensemble:
+    """The chains with the indices `span`. Each one's randomness depends on the seed and its index alone."""
+
+    def __init__(self, program: Program, seed: Seed, span: range) -> None:
+        self.program, self.span = program, span
+        firsts = span[:: program.width]
+        self.states: list[Any] = [program.start for _ in firsts]
+        self.streams: list[Any] = [tuple(seed.words(first, program.width)) for first in firsts]
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Update each tile by function(data, state, streams, *arguments) -> (state, streams, output)."""
+        outputs = []
+        for tile, carry in enumerate(zip(self.states, self.streams, strict=True)):
+            self.states[tile], self.streams[tile], output = self.program.call(function, *carry, *arguments)
+            outputs.append(output)
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(self.span)], *outputs)
+
+    def advance(self, steps: int) -> None:
+        chunk = max(1, int(CHUNK_NANOSECONDS / self.program.data.cost))
+        for done in range(0, steps, chunk):
+            now = min(chunk, steps - done)
+            self.apply(_advance, np.int32(now))
+            progress.advance(now * len(self.span))
+
+    def members(self, elements: int) -> np.ndarray:
+        """[chains, elements] booleans."""
+        tiles = [np.asarray(self.program.call(_members, state))[:, :elements] for state in self.states]
+        return np.concatenate(tiles)[: len(self.span)]
+
+    def resample(self, parents: np.ndarray) -> None:
+        """Give chain i the state of chain parents[i]. It keeps its own random stream."""
+        width = self.program.width
+        parents = np.pad(parents, (0, -len(parents) % width)).reshape(-1, width)
+        whole = along_lanes(lambda *parts, axis: np.concatenate(parts, axis), *self.states)
+        self.states = [along_lanes(partial(np.take, indices=tile), whole) for tile in parents]
+
+
+def run_chains(chain: Chain, start: Any, seed: Seed, steps: int, out: np.ndarray) -> None:
+    """Fill each row of `out` with the members of an independent chain after `steps` steps."""
+    chains, elements = out.shape
+    program = Program(chain, start, chains)
+    unit = 1 << min(12, int(8 * CHUNK_NANOSECONDS / (steps * chain.cost + elements + 1)).bit_length())
+
+    def run(span: range) -> None:
+        ensemble = Ensemble(program, seed, span)
+        ensemble.advance(steps)
+        out[span.start : span.stop] = ensemble.members(elements)
+
+    with progress.stage("sampling", chains * steps):
+        in_parallel(run, program.blocks(range(chains), unit))

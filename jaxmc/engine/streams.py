@@ -1,0 +1,89 @@
+"""Random numbers: one xoshiro128++ stream for each chain, seeded by its index alone."""
+
+import zlib
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxmc.engine.lanes import once
+
+Streams = tuple[Array, Array, Array, Array]
+
+
+class Seed(NamedTuple):
+    """The user's seed and a path of purposes. Different paths give independent randomness."""
+
+    root: int
+    path: tuple[int, ...] = ()
+
+    def child(self, *purposes: str | int) -> "Seed":
+        steps = (zlib.crc32(purpose.encode()) if isinstance(purpose, str) else int(purpose) for purpose in purposes)
+        return Seed(self.root, (*self.path, *steps))
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self._sequence())
+
+    def words(self, first: int, count: int) -> np.ndarray:
+        """[4, count] random 32-bit words. Column i depends only on the seed and on first + i."""
+        source = np.random.Philox(self._sequence(), counter=first)
+        return np.ascontiguousarray(source.random_raw((count, 4)).T.astype(np.uint32))
+
+    def _sequence(self) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.root, spawn_key=self.path)
+
+
+def _rotate(word: Array, places: int) -> Array:
+    return (word << places) | (word >> (32 - places))
+
+
+def draw(streams: Streams) -> tuple[Streams, Array]:
+    """32 random bits for each chain."""
+    s0, s1, s2, s3 = streams
+    bits = _rotate(s0 + s3, 7) + s0
+    s2, s3 = s2 ^ s0, s3 ^ s1
+    return (s0 ^ s3, s1 ^ s2, s2 ^ (s1 << 9), _rotate(s3, 11)), bits
+
+
+def scale(bits: Array, bound: ArrayLike) -> Array:
+    """Random bits as a number below `bound`. Each number's probability is within 2⁻³² of 1/bound."""
+    return lax.mulhi(bits, jnp.broadcast_to(jnp.asarray(bound).astype(jnp.uint32), bits.shape))
+
+
+def below(streams: Streams, bound: ArrayLike) -> tuple[Streams, Array]:
+    streams, bits = draw(streams)
+    return streams, once(scale(bits, bound))
+
+
+def uniform(streams: Streams) -> tuple[Streams, Array]:
+    """A float in (0, 1], resolved to 2⁻³¹ near 0, so compare rare events with its low end."""
+    streams, bits = draw(streams)
+    return streams, ((bits >> 1).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-31
+
+
+def bernoulli(streams: Streams, odds_for: Array, odds_against: Array) -> tuple[Streams, Array]:
+    streams, chance = uniform(streams)
+    rare = chance * (odds_for + odds_against) < jnp.minimum(odds_for, odds_against)
+    return streams, rare == (odds_for <= odds_against)
+
+
+def fork(streams: Streams) -> tuple[Streams, Streams]:
+    """A second set of streams, whose use does not advance the first."""
+    streams, s0 = draw(streams)
+    streams, s1 = draw(streams)
+    streams, s2 = draw(streams)
+    streams, s3 = draw(streams)
+    return streams, (s0, s1, s2, s3)
+
+
+def binomial_half(streams: Streams, trials: Array) -> tuple[Streams, Array]:
+    """The number of heads in `trials` fair coins."""
+
+    def toss(word: Array, carry: tuple[Streams, Array]) -> tuple[Streams, Array]:
+        streams, bits = draw(carry[0])
+        unused = jnp.maximum(32 * (word + 1) - trials, 0).astype(jnp.uint32)
+        return streams, carry[1] + lax.population_count(bits >> unused).astype(jnp.int32)
+
+    return lax.fori_loop(jnp.int32(0), (trials + 31) // 32, toss, (streams, jnp.zeros(streams[0].shape, jnp.int32)))

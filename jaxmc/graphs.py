@@ -1,0 +1,179 @@
+"""Multigraphs as arrays, and the plain graph algorithms that the host needs."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.ground import Ground, hashable, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    vertices: Sequence[Hashable]
+    ends: np.ndarray  # [edges, 2] vertex numbers
+    ground: Ground
+
+    @classmethod
+    def numbered(cls, ends: np.ndarray) -> "Graph":
+        """The graph of these edges alone, with its vertices and edges numbered afresh."""
+        vertices, ends = np.unique(ends, return_inverse=True)
+        return cls(range(len(vertices)), ends.reshape(-1, 2), Ground(range(ends.size // 2)))
+
+    @classmethod
+    def named(cls, pairs: Sequence[tuple[Any, Any]], vertices: Iterable[Hashable] = ()) -> "Graph":
+        """Edges are named as networkx names them: (u, v), or (u, v, key) if any are parallel."""
+        vertices, ends = _number(pairs, vertices)
+        labels: Sequence[Any] = pairs
+        if len(np.unique(pair_codes(ends))) < len(ends):
+            seen: Counter[int] = Counter()
+            labels = []
+            for pair, code in zip(pairs, pair_codes(ends).tolist(), strict=True):
+                labels.append((*pair, seen[code]))
+                seen[code] += 1
+        return cls(vertices, ends, Ground(labels, edges=True))
+
+    def adjacency(self, values: np.ndarray | None = None) -> Any:
+        """A symmetric sparse matrix, with the `values` of parallel edges added up."""
+        from scipy.sparse import coo_array
+
+        values = np.ones(len(self.ends)) if values is None else values
+        half = coo_array((values, tuple(self.ends.T)), shape=(len(self.vertices),) * 2)
+        return (half + half.T).tocsr()
+
+    def component_of(self) -> np.ndarray:
+        """For each vertex, one vertex that stands for its component."""
+        return merged_vertices(len(self.vertices), self.ends)
+
+    def is_connected(self) -> bool:
+        return len(np.unique(self.component_of())) <= 1
+
+    def simple(self) -> Any:
+        """A networkx graph on the vertex numbers, without loops or repeated edges."""
+        import networkx as nx
+
+        return nx.Graph(self.ends[self.ends[:, 0] != self.ends[:, 1]].tolist())
+
+
+def as_graph(graph: Any) -> Graph:
+    """From a networkx graph or multigraph, or from a sequence of pairs."""
+    if isinstance(graph, Graph):
+        return graph
+    if hasattr(graph, "is_multigraph"):
+        if graph.is_directed():
+            raise InputError(
+                "the graph is directed: pass graph.to_undirected() to merge opposite arcs, "
+                "or list(graph.edges()) to keep each arc as an edge"
+            )
+        labels = list(graph.edges)
+        attributes = [dict(data) for *_, data in graph.edges(data=True)]
+        return Graph(*_number([label[:2] for label in labels], graph), Ground(labels, attributes, edges=True))
+    pairs = [hashable(listed(pair, "an edge")) for pair in listed(graph, "a graph")]
+    for pair in pairs:
+        if len(pair) != 2:
+            raise InputError(f"an edge must be a pair of vertices, not {checks.shown(pair)}; pass weights separately")
+    return Graph(*_number(pairs, ()), Ground(range(len(pairs))))
+
+
+def _number(pairs: Iterable[Sequence[Any]], vertices: Iterable[Hashable]) -> tuple[list[Hashable], np.ndarray]:
+    number = {vertex: i for i, vertex in enumerate(vertices)}
+    try:
+        ends = [number.setdefault(vertex, len(number)) for pair in pairs for vertex in pair]
+    except TypeError as error:
+        raise InputError(f"vertices must be hashable: {error}") from None
+    return list(number), np.array(ends, np.int64).reshape(-1, 2)
+
+
+def pair_codes(ends: np.ndarray) -> np.ndarray:
+    """A number for each edge, equal for parallel edges."""
+    return ends.min(axis=1) << 32 | ends.max(axis=1)
+
+
+def groups(keys: Any) -> list[np.ndarray]:
+    """The indices of each distinct key."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(np.asarray(keys)[order])) + 1) if len(order) else []
+
+
+def grow_forest(parent: list[int], pairs: Sequence[Sequence[int]], order: Iterable[int]) -> list[int]:
+    """Kruskal's choice from the edges in `order`. It joins their ends in the union-find forest `parent`."""
+    chosen = []
+    for edge in order:
+        u, v = pairs[edge]
+        while u != parent[u]:
+            parent[u] = parent[parent[u]]
+            u = parent[u]
+        while v != parent[v]:
+            parent[v] = parent[parent[v]]
+            v = parent[v]
+        if u != v:
+            parent[u] = v
+            chosen.append(edge)
+    return chosen
+
+
+def merged_vertices(vertices: int, ends: np.ndarray) -> np.ndarray:
+    """What each vertex becomes when the edges `ends` are contracted."""
+    parent = list(range(vertices))
+    grow_forest(parent, ends.tolist(), range(len(ends)))
+    root = np.array(parent, np.int64)
+    while (root[root] != root).any():
+        root = root[root]
+    return root
+
+
+def preorder(tree: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each vertex's place in a depth-first walk from vertex 0, and each edge's range of places below it."""
+    neighbours: list[list[tuple[int, int]]] = [[] for _ in range(len(tree) + 1)]
+    for edge, (u, v) in enumerate(tree.tolist()):
+        neighbours[u].append((v, edge))
+        neighbours[v].append((u, edge))
+    point, low, high = [0] * len(neighbours), [0] * len(tree), [0] * len(tree)
+    stack, placed = list(neighbours[0]), 1
+    while stack:
+        vertex, edge = stack.pop()
+        if low[edge]:
+            high[edge] = placed
+        else:
+            point[vertex] = low[edge] = placed
+            placed += 1
+            stack += [(vertex, edge), *(step for step in neighbours[vertex] if step[1] != edge)]
+    return np.array(point), np.array(low, int), np.array(high, int)
+
+
+def cut_sums(ends: np.ndarray, tree: Any, words: np.ndarray) -> np.ndarray:
+    """For each edge of a spanning tree, the XOR of the `words` of the edges across its cut."""
+    point, low, high = preorder(ends[tree])
+    before = np.zeros((len(point) + 1, *words.shape[1:]), words.dtype)
+    for side in ends.T:
+        np.bitwise_xor.at(before, point[side] + 1, words)
+    before = np.bitwise_xor.accumulate(before)
+    return before[low] ^ before[high]
+
+
+def greedy_matching(ends: np.ndarray, order: Iterable[int]) -> list[int]:
+    pairs, covered, chosen = ends.tolist(), set(), []
+    for edge in order:
+        u, v = pairs[edge]
+        if u != v and u not in covered and v not in covered:
+            covered.update((u, v))
+            chosen.append(edge)
+    return chosen
+
+
+def matching_number(graph: Graph) -> int:
+    import networkx as nx
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    simple = graph.simple()
+    if nx.is_bipartite(simple):  # its double cover is two copies of it
+        loopless = graph.adjacency((graph.ends[:, 0] != graph.ends[:, 1]).astype(float))
+        loopless.eliminate_zeros()
+        return int((maximum_bipartite_matching(loopless) >= 0).sum()) // 2
+    if len(greedy_matching(graph.ends, range(len(graph.ends)))) == len(simple) // 2:
+        return len(simple) // 2
+    return len(nx.max_weight_matching(simple, maxcardinality=True))

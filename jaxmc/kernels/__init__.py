@@ -1,0 +1,1 @@
+"""Independent sets as fixed arrays: what each matroid representation does inside `jit`."""

@@ -1,0 +1,91 @@
+"""Linear matroids over GF(2): a tableau packed 32 columns to a word."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine.lanes import LanesFirst, fold, gather_lanes, once, padded, pytree, static
+from jaxmc.engine.streams import Streams
+from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
+
+ALL = np.uint32(0xFFFFFFFF)
+
+
+class Bits(NamedTuple):
+    """Each chain's words lie together, so that its pivot column is one contiguous read."""
+
+    words: LanesFirst  # [lanes, planes of 32 columns, slots]
+    spare: LanesFirst  # [lanes, slots]: all ones where spare
+
+
+@pytree
+class BinaryKernel(TableauKernel):
+    slots: Any  # 0, 1, … as data: XLA:CPU would compare its own counter in 64 bits
+    cells: int = static()
+
+    @classmethod
+    def build(
+        cls, basis: np.ndarray, others: np.ndarray, matrix: np.ndarray, held: int
+    ) -> tuple["BinaryKernel", Tableau]:
+        entries = np.zeros((padded(len(basis)), -(-padded(len(others)) // 32) * 32), bool)
+        entries[: len(basis), : len(others)] = matrix
+        words = np.packbits(entries, axis=1, bitorder="little").view("<u4").T
+        slots = np.arange(len(entries), dtype=np.uint32)
+        spare = np.where(slots >= held, ALL, 0).astype(np.uint32)
+        return cls(slots, entries.size), labelled(basis, others, Bits(LanesFirst(words), LanesFirst(spare)))
+
+    @property
+    def cost(self) -> float:
+        return 5 + self.cells / 300
+
+    def row(self, state: Tableau, slot: Array) -> Array:
+        return _as_mask(_row_words(state.entries.words.array, slot), len(state.columns))
+
+    def reach(self, state: Tableau, spare: Array) -> Array:
+        bits: Bits = state.entries
+        reached = fold(jnp.bitwise_or, bits.words.array & bits.spare.array[:, None], axis=2)
+        return _as_mask(once(reached.T), len(state.columns))
+
+    def spare_slot(self, state: Tableau, spare: Array, column: Array) -> Array:
+        bits: Bits = state.entries
+        bit = once(np.uint32(1) << (column & 31))
+        circuit = _plane(bits.words.array, column)[:, 0] & bit[:, None] & bits.spare.array
+        return fold(jnp.maximum, once(jnp.where(circuit != 0, self.slots, 0)), axis=1)
+
+    def pivot(self, state: Tableau, slot: Array, column: Array, active: Array) -> Bits:
+        words = state.entries.words.array
+        planes = lax.broadcasted_iota(jnp.uint32, (words.shape[1], 1), 0)
+        bit = once(jnp.where(active, np.uint32(1) << (column & 31), 0))
+        row = _row_words(words, slot)
+        change = once(jnp.where(planes == column >> 5, row & ~bit, row).T)
+        hit = jnp.where((_plane(words, column) & bit[:, None, None] != 0) & (self.slots != slot[:, None, None]), ALL, 0)
+        words ^= (hit if len(planes) == 1 else once(hit)) & change[:, :, None]
+        return state.entries._replace(words=LanesFirst(words))
+
+    def drop(self, state: Tableau, slot: Array, active: Array, streams: Streams) -> tuple[Tableau, Streams]:
+        return self._toggle(state, slot, active), streams
+
+    def swap_in(self, state: Tableau, slot: Array, column: Array, active: Array, outside: Array) -> Tableau:
+        return super().swap_in(self._toggle(state, slot, active), slot, column, active, outside)
+
+    def _toggle(self, state: Tableau, slot: Array, active: Array) -> Tableau:
+        spare = state.entries.spare.array
+        spare = once(jnp.where(self.slots == once(jnp.where(active, slot, ALL))[:, None], ~spare, spare))
+        return state._replace(entries=state.entries._replace(spare=LanesFirst(spare)))
+
+
+def _row_words(words: Array, slot: Array) -> Array:
+    """[planes, lanes]."""
+    return once(gather_lanes(words, slot, 2, 0).T)
+
+
+def _plane(words: Array, column: Array) -> Array:
+    """[lanes, 1, slots]: the words that hold `column`."""
+    return words if words.shape[1] == 1 else gather_lanes(words, column >> 5, 1, 0)[:, None]
+
+
+def _as_mask(words: Array, columns: int) -> Array:
+    shifts = np.arange(0, 32, 8, dtype=np.uint32)[:, None]
+    return once((words[:, None] >> shifts).astype(jnp.uint8)).reshape(-1, words.shape[1])[: columns // 8]

@@ -1,0 +1,80 @@
+"""Graphic matroids: a spanning tree on its tour, and a component label at each vertex."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmc.engine import masks
+from jaxmc.engine.edges import Edges
+from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put, pytree, static, take
+from jaxmc.engine.streams import Streams
+from jaxmc.graphs import preorder
+from jaxmc.kernels.base import Kernel
+from jaxmc.kernels.tour import Cut, Tour
+
+
+class Forest(NamedTuple):
+    tour: Tour
+    edges: Any  # in each slot
+    labels: Any  # by vertex. The components have the labels 0 and s + 1, for each spare slot s
+
+
+@pytree
+class GraphicKernel(Kernel):
+    """Positions are the edges of a connected graph."""
+
+    graph: Edges
+    tour_bytes: int = static()
+
+    exchange_lanes = 32  # one vector of bytes, so the shifts stay in registers
+
+    @classmethod
+    def build(cls, ends: np.ndarray, basis: np.ndarray, held: int) -> tuple["GraphicKernel", Forest]:
+        """The first `held` edges of the spanning tree `basis` are the forest."""
+        tour, graph = Tour.around(ends[basis]), Edges.build(ends)
+        point, low, high = preorder(ends[basis])
+        label = np.zeros(len(point), int)
+        for slot in held + np.argsort(low[held:]):  # outer arcs first
+            label[low[slot] : high[slot]] = slot + 1
+        edges = pad(basis, len(tour.low), index_type(len(graph.tails)))
+        labels = pad(label[point], padded(len(point)), index_type(len(point)))
+        return cls(graph, tour.points.nbytes), Forest(tour, edges, labels)
+
+    @property
+    def cost(self) -> float:
+        return 15 + len(self.graph.tails) / 25 + self.tour_bytes / 6
+
+    def elements(self, state: Forest) -> Array:
+        return state.edges
+
+    def extenders(self, state: Forest, spare: Array) -> Array:
+        return masks.pack(lambda u, v: take(state.labels, u) != take(state.labels, v), *self.graph)
+
+    def drop(self, state: Forest, slot: Array, active: Array, streams: Streams) -> tuple[Forest, Streams]:
+        old, _ = self.graph.at_ends(state.labels, pick(state.edges, slot))
+        new = once(jnp.where(active, (slot + 1).astype(old.dtype), old))
+        parted = (state.labels == old) & state.tour.cut(slot).inside(state.tour.points)
+        return state._replace(labels=once(jnp.where(parted, new, state.labels))), streams
+
+    def add(self, state: Forest, spare: Array, position: Array, active: Array) -> tuple[Forest, Array]:
+        edge = once(jnp.where(active, position, state.edges[0]))  # an idle lane exchanges slot 0 for itself
+        ends = self.graph.at_ends(state.tour.points, edge)
+        slot = once(jnp.where(active, masks.first(state.tour.path(*ends) & spare), 0))
+        first, second = self.graph.at_ends(state.labels, edge)
+        second, freed = jnp.where(active, second, first), jnp.where(active, (slot + 1).astype(first.dtype), first)
+        kept, merged = jnp.where(first == freed, second, first), jnp.where(first == freed, first, second)
+        kept, merged, freed = once((kept, merged, freed))
+        labels = jnp.where(state.labels == merged, kept, jnp.where(state.labels == freed, merged, state.labels))
+        return _pivot(state._replace(labels=labels), slot, state.tour.cut(slot), edge, ends), slot
+
+    def exchange(self, state: Forest, slot: Array, weights: Array | None, streams: Streams) -> tuple[Forest, Streams]:
+        cut = state.tour.cut(slot)
+        crossing = self.graph.where(jnp.bitwise_xor, cut.inside(state.tour.points))
+        streams, (edge, _) = masks.choose(crossing, self.by_position(state, weights), streams)
+        return _pivot(state, slot, cut, edge, self.graph.at_ends(state.tour.points, edge)), streams
+
+
+def _pivot(state: Forest, slot: Array, cut: Cut, edge: Array, ends: tuple[Array, Array]) -> Forest:
+    return Forest(state.tour.relinked(slot, cut, *ends), put(state.edges, slot, edge), state.labels)

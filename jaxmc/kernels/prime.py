@@ -1,0 +1,86 @@
+"""Linear matroids over GF(p) for an odd prime p, in words just wide enough for 2p."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine import masks
+from jaxmc.engine.lanes import fold, is_row, once, padded, pick, pytree, static
+from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
+
+NARROW_PRIME = 32749  # the largest whose arithmetic fits 16 bits
+
+
+def _high(a: Array, b: Array) -> Array:
+    return lax.mulhi(*jnp.broadcast_arrays(a, b))
+
+
+@pytree
+class PrimeKernel(TableauKernel):
+    """Entries are [slots, columns, lanes]. Only their zeros matter, so rows and columns keep any scale."""
+
+    prime: Array
+    prime_inverse: Array  # modulo the word size R
+    r_squared: Array  # R² modulo the prime
+    cells: int = static()
+
+    @classmethod
+    def build(
+        cls, basis: np.ndarray, others: np.ndarray, matrix: np.ndarray, prime: int
+    ) -> tuple["PrimeKernel", Tableau]:
+        dtype = np.uint16 if prime <= NARROW_PRIME else np.uint32
+        word = int(np.iinfo(dtype).max) + 1
+        entries = np.zeros((padded(len(basis)), padded(len(others))), dtype)
+        entries[: len(basis), : len(others)] = matrix
+        constants = np.array([prime, pow(prime, -1, word), word * word % prime], dtype)
+        return cls(*constants, entries.size), labelled(basis, others, entries)
+
+    @property
+    def cost(self) -> float:
+        return 40 + self.cells * self.prime.dtype.itemsize / 16
+
+    def row(self, state: Tableau, slot: Array) -> Array:
+        return masks.pack(lambda entry: entry != 0, pick(state.entries, slot))
+
+    def spare_slot(self, state: Tableau, spare: Array, column: Array) -> Array:
+        circuit = masks.pack(lambda entry: entry != 0, pick(state.entries, column, axis=1))
+        return masks.first(circuit & spare)
+
+    def reach(self, state: Tableau, spare: Array) -> Array:
+        reached = fold(jnp.bitwise_or, jnp.where(once(masks.unpack(spare))[:, None], state.entries, 0))
+        return masks.pack(lambda entry: entry != 0, once(reached))
+
+    def pivot(self, state: Tableau, slot: Array, column: Array, active: Array) -> Array:
+        entries: Array = state.entries
+        slots, columns, _ = entries.shape
+        row = pick(entries, slot)
+        corner = pick(row, column)
+        # Subtracting twice the pivot column negates it, which is the leaving element's column up to scale.
+        row = once(jnp.where(is_row(columns, column), self._reduce(corner + corner), row))
+        scale = once(jnp.where(active, self._montgomery(self.prime - self._invert(corner), self.r_squared), 0))
+        shifted = once(jnp.where(is_row(slots, slot), 0, self._montgomery(pick(entries, column, axis=1), scale)))
+        # Shoup's multiplication by factor = shifted / R, whose quotient ⌊factor · R / p⌋ is an exact division.
+        quotient = once(-shifted * self.prime_inverse)
+        factor = once(self._montgomery(shifted, jnp.ones_like(self.prime)))
+        product = row * factor[:, None] - _high(row, quotient[:, None]) * self.prime
+        return self._reduce(entries + self._reduce(product))
+
+    def _reduce(self, value: Array) -> Array:
+        """From [0, 2p) to [0, p)."""
+        return jnp.minimum(value, value - self.prime)
+
+    def _montgomery(self, a: Array, b: Array) -> Array:
+        """a · b / R."""
+        return self._reduce(_high(a, b) - _high(a * b * self.prime_inverse, self.prime) + self.prime)
+
+    def _invert(self, value: Array) -> Array:
+        """R / value, by Fermat's little theorem."""
+        base = once(self._montgomery(value, self.r_squared))
+        one = jnp.broadcast_to(self._montgomery(jnp.ones_like(self.prime), self.r_squared), value.shape)
+
+        def absorb_bit(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            result, power, exponent = carry
+            result = jnp.where(exponent & 1 != 0, self._montgomery(result, power), result)
+            return result, self._montgomery(power, power), exponent >> 1
+
+        return lax.fori_loop(0, 8 * value.dtype.itemsize - 1, absorb_bit, (one, base, self.prime - 2))[0]

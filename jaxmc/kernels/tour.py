@@ -1,0 +1,80 @@
+"""A spanning tree as points on a circle, in the order of a walk around it.
+
+Either side of a tree edge is then an arc, [low, high), and an exchange moves four arcs rigidly. The circle is all
+the values of a signed integer type, so 256 vertices fit one byte each. Arc ends are gaps: x lies before point x.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmc.engine import masks
+from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put
+from jaxmc.graphs import preorder
+
+
+class Cut(NamedTuple):
+    """A tree edge's arc. Subtracting `origin` puts its points first: exactly those below `bound`."""
+
+    origin: Array
+    bound: Array
+
+    def inside(self, points: Array) -> Array:
+        return points - self.origin < self.bound
+
+
+class Tour(NamedTuple):
+    points: Any  # by vertex
+    low: Any  # by tree edge. The arcs of padding are empty, and stay so
+    high: Any
+
+    @classmethod
+    def around(cls, tree: np.ndarray) -> "Tour":
+        """On the host, for a tree given as [edges, 2]."""
+        point, low, high = preorder(tree)
+        dtype, slots = np.dtype(f"i{index_type(len(point)).itemsize}"), padded(len(tree))
+        return cls(pad(point, padded(len(point)), dtype), pad(low, slots, dtype), pad(high, slots, dtype))
+
+    @property
+    def _least(self) -> np.generic:
+        return self.points.dtype.type(jnp.iinfo(self.points.dtype).min)
+
+    def cut(self, slot: Array) -> Cut:
+        low, high = pick(self.low, slot), pick(self.high, slot)
+        return once(Cut(low - self._least, high - low + self._least))
+
+    def path(self, first: Array, second: Array) -> Array:
+        """The mask of the tree edges between two points."""
+        first, second = once((first + self._least, second + self._least))
+
+        def between(low: Array, high: Array) -> Array:
+            bound = high - low + self._least
+            return (first - low < bound) != (second - low < bound)
+
+        return masks.pack(between, self.low, self.high)
+
+    def relinked(self, slot: Array, cut: Cut, first: Array, second: Array) -> "Tour":
+        """Replace the edge in `slot` by one between two points on opposite sides of its `cut`.
+
+        The cut's arc is taken out, turned to start at the inner point, and put back right after the outer one.
+        """
+        first, second = first - cut.origin, second - cut.origin
+        inner, outer = jnp.minimum(first, second), jnp.maximum(first, second)
+        closing, before = self._least - cut.bound, outer + 1 - inner
+        inner, outer, closing, before, after = once((inner, outer, closing, before, before + closing))
+
+        points, low, high = (values - cut.origin for values in self)
+        within, without = jnp.where(points < inner, before, after), jnp.where(points > outer, 0, closing)
+        points += jnp.where(points < cut.bound, within, without)
+
+        # A gap at the rim of the cut could be on either side; the arc's other end tells which.
+        outside = once(jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0)))
+
+        def move(gaps: Array) -> Array:
+            within, without = jnp.where(gaps > inner, after, before), jnp.where(gaps - 1 < outer, closing, 0)
+            return gaps + jnp.where(outside < 0, without, within)
+
+        low, high = once((move(low), move(high)))
+        return Tour(points, put(low, slot, outer + 1 + closing), put(high, slot, outer + 1))

@@ -1,0 +1,77 @@
+"""Partition matroids, and uniform ones as the case of one block."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.graphs import groups
+from jaxmc.ground import Ground, listed
+from jaxmc.matroids.base import Built, Matroid
+
+if TYPE_CHECKING:
+    from jaxmc.engine.streams import Seed
+
+
+class Blocks(Matroid):
+    def __init__(self, ground: Ground, block: np.ndarray, capacities: np.ndarray) -> None:
+        super().__init__(ground)
+        self.block, self.capacities = block, capacities
+
+    def greedy(self, order: Sequence[int]) -> list[int]:
+        blocks = self.block[list(order)]
+        taken: Counter[int] = Counter()
+        chosen = []
+        for element, block, room in zip(order, blocks.tolist(), self.capacities[blocks].tolist(), strict=True):
+            if taken[block] < room:
+                taken[block] += 1
+                chosen.append(element)
+        return chosen
+
+    def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
+        present, block = np.unique(self.block[list(keep)], return_inverse=True)
+        used = Counter(self.block[list(contracted)].tolist())
+        capacities = self.capacities[present] - np.array([used[number] for number in present.tolist()], int)
+        return Blocks(self.ground.restricted(keep), block, capacities)
+
+    def summed(self, other: Matroid, ground: Ground) -> Matroid:
+        if not isinstance(other, Blocks):
+            return super().summed(other, ground)
+        block = np.concatenate([self.block, other.block + len(self.capacities)])
+        return Blocks(ground, block, np.concatenate([self.capacities, other.capacities]))
+
+    def components(self) -> list[np.ndarray]:
+        return groups(self.block)
+
+    def is_uniform(self) -> bool:
+        return len(self.capacities) == 1 or super().is_uniform()
+
+    def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
+        from jaxmc.kernels.partition import PartitionKernel
+
+        return Built(*PartitionKernel.build(basis, np.setdiff1d(np.arange(len(self)), basis), self.block))
+
+
+class PartitionMatroid(Blocks):
+    """A set is independent if it takes at most `capacities` from each of `blocks`: one number, or one for each."""
+
+    def __init__(self, blocks: Iterable[Iterable[Any]], capacities: int | Iterable[int] = 1) -> None:
+        parts = [listed(part, "a block") for part in listed(blocks, "blocks")]
+        limits = listed(capacities, "capacities") if isinstance(capacities, Iterable) else [capacities] * len(parts)
+        if len(limits) != len(parts):
+            raise InputError(f"there are {len(limits)} capacities for {len(parts)} blocks")
+        sizes = [len(part) for part in parts]
+        limits = [min(checks.whole(limit, "a capacity"), size) for limit, size in zip(limits, sizes, strict=True)]
+        ground = Ground.distinct(label for part in parts for label in part)
+        super().__init__(ground, np.repeat(np.arange(len(parts)), sizes), np.array(limits, int))
+
+
+class UniformMatroid(Blocks):
+    """Every set of at most `rank` of the elements 0, …, n − 1 is independent."""
+
+    def __init__(self, rank: int, n: int) -> None:
+        n = checks.element_count(checks.whole(n, "n"))
+        super().__init__(Ground(range(n)), np.zeros(n, int), np.array([checks.whole(rank, "the rank", most=n)]))
