@@ -16,7 +16,17 @@ _HOMES = {
     "matroids.graphic": ["GraphicMatroid"],
     "matroids.linear": ["LinearMatroid"],
     "matroids.partition": ["PartitionMatroid", "UniformMatroid"],
-    "models": ["Bases", "Hypercube", "IndependentSets", "Matchings", "PerfectMatchings", "Reliability", "SpanningSets", "SpanningTrees"],
+    "models": [
+        "Bases",
+        "DownUp",
+        "Hypercube",
+        "IndependentSets",
+        "Matchings",
+        "PerfectMatchings",
+        "Reliability",
+        "SpanningSets",
+        "SpanningTrees",
+    ],
 }
 
 

@@ -240,6 +240,19 @@ class Reliability(MatroidModel):
             self.impossible = "the elements that can work do not span"
 
 
+class DownUp(MatroidModel):
+    """The independent sets of size `level`, each weighing (rank − level)! times the number of bases that hold it.
+
+    Below the top level this is not the truncation's law, and the down-up walk is not basis exchange.
+    """
+
+    name = "down-up"
+
+    def __init__(self, matroid: Matroid, level: int) -> None:
+        super().__init__(as_matroid(matroid), size=checks.whole(level, "the level", most=matroid.rank()))
+        self.level, self.bases = int(level), Bases(matroid)
+
+
 class Hypercube(MatroidModel):
     """{0, 1}ⁿ, as the subsets of 0, …, n − 1. It is also the bases of n parallel pairs, with the same chain."""
 

@@ -111,7 +111,9 @@ class MatchingChain(Chain):
             edge = jnp.where(made < proposals, edge, self.free)
             return self.attempt(carry[0], *once((edge, chance)), True, True), own
 
-        return lax.fori_loop(jnp.int32(0), proposals.max(), propose, (state.ravel(), own))[0].reshape(state.shape), streams
+        return lax.fori_loop(jnp.int32(0), proposals.max(), propose, (state.ravel(), own))[0].reshape(
+            state.shape
+        ), streams
 
 
 @pytree

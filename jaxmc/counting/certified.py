@@ -64,7 +64,9 @@ def _matroid_rungs(part: MatroidModel, top: int, seed: Seed, notes: set[str]) ->
             ensemble.advance(steps)
             return read_rungs(ensemble, level, np.zeros(1, int))[0][0]
 
-        return math.log(_mean(Program(course.ladder, course.start, chains), read, chains, own)) + course.log_offsets[level]
+        return (
+            math.log(_mean(Program(course.ladder, course.start, chains), read, chains, own)) + course.log_offsets[level]
+        )
 
     weights = np.exp(part.log_weights - part.log_weights.mean())
     heavy, rungs = weights[part.heavy_set], []
@@ -126,7 +128,9 @@ def certify(
     for number, need in enumerate(needs):
         if isinstance(need.part, MatroidModel):
             first = checks.log(sum(weights_of(need.part), fmpq(0)))
-            ladders.append((first, _matroid_rungs(need.part, need.size or need.part.largest, seed.child(number), notes)))
+            ladders.append(
+                (first, _matroid_rungs(need.part, need.size or need.part.largest, seed.child(number), notes))
+            )
         else:
             ladders.append(_matching_rungs(need, START_SHARE * goal.tolerance / len(needs)))
 

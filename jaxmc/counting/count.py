@@ -55,7 +55,9 @@ def count(
         **watch.stamp(family, goal.seed, on_device=found.method != "exact"),
         **vars(found.total),
         notes=found.notes,
-        value=scientific(found.total.log_value, found.total.log_stderr) if found.number is None else digits(found.number),
+        value=scientific(found.total.log_value, found.total.log_stderr)
+        if found.number is None
+        else digits(found.number),
         method=found.method,
         converged=found.reason is None,
         reason=found.reason,

@@ -119,5 +119,7 @@ class FailureSampler:
             return -math.inf, -math.inf, self.log_ceiling
         variance = max(0.0, second / chains - (first / chains) ** 2) / (chains - 1)
         with np.errstate(divide="ignore"):
-            mean, error, hidden = (np.log([first / chains, math.sqrt(variance), 1 / chains]) + self.log_ceiling).tolist()
+            mean, error, hidden = (
+                np.log([first / chains, math.sqrt(variance), 1 / chains]) + self.log_ceiling
+            ).tolist()
         return mean, error, hidden

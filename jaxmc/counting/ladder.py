@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from jaxmc.engine import progress
 from jaxmc.engine.ensemble import Ensemble, Program, Tiled
+from jaxmc.engine.lanes import pad
 from jaxmc.engine.streams import Seed, Streams
 
 CHUNK_RUNGS = 32
@@ -25,6 +26,10 @@ Move = Callable[[Any, Streams], tuple[Any, Streams, Array]]
 
 class Ladder(Tiled):
     """The part that runs on the device. Subclasses are pytrees."""
+
+    @property
+    def lanes(self) -> int:
+        return 256  # chunks are short, so a wide tile repays the cost of a call
 
     @abstractmethod
     def mover(self, rung: Array) -> Move:
@@ -44,12 +49,13 @@ class Course:
     log_start: float
     log_offsets: np.ndarray  # by rung: added to the log of the reading
     in_logs: np.ndarray  # by rung: whether the reading is a logarithm already
-    relaxation: np.ndarray  # by rung: roughly the moves that forget a state
+    relaxation: np.ndarray  # by rung, and one more: roughly the moves that forget a state
     move_cost: float  # nanoseconds
     rung_cost: float
     labels: list[dict[str, float]]  # by rung: where it leads
     by_size: bool  # whether rung k leads to the total of size k + 1
     log_down_offsets: np.ndarray | None = None  # where moves estimate the ratio from above
+    least_moves: np.ndarray | None = None  # by rung, where a pilot cannot see that they are needed
     notes: tuple[str, ...] = ()
 
     @property
@@ -71,35 +77,31 @@ class Climb(NamedTuple):
     variances: np.ndarray  # relative, of each rung's gain
 
 
-def climb_chunk(
-    ladder: Ladder, state: Any, streams: Streams, first: Array, count: Array, moves: Array
-) -> tuple[Any, Streams, tuple[Array, Array]]:
-    lanes = len(streams[0])
+def climb_chunk(ladder: Ladder, state: Any, streams: Streams, schedule: Array) -> tuple[Any, Streams, Array]:
+    """`schedule` is the first rung, the number of rungs, and the moves before each: one array is one transfer."""
+    first, count, moves = schedule[0], schedule[1], schedule[2:]
+    zeros = jnp.zeros(len(streams[0]), jnp.float32)
 
     def rung(offset: Array, carry: Any) -> Any:
-        state, streams, readings, inverses = carry
+        state, streams, table = carry
         move = ladder.mover(first + offset)
 
         def step(_: Array, carry: Any) -> Any:
             state, streams, inverse = move(*carry[:2])
             return state, streams, carry[2] + inverse
 
-        zeros = jnp.zeros(lanes, jnp.float32)
         state, streams, inverse = lax.fori_loop(jnp.int32(0), moves[offset], step, (state, streams, zeros))
         state, streams, reading = ladder.climb(state, streams, first + offset)
-        return state, streams, readings.at[offset].set(reading), inverses.at[offset].set(inverse)
+        return state, streams, lax.dynamic_update_index_in_dim(table, jnp.stack([reading, inverse]), offset, 0)
 
-    table = jnp.zeros((CHUNK_RUNGS, lanes), jnp.float32)
-    state, streams, *tables = lax.fori_loop(jnp.int32(0), count, rung, (state, streams, table, table))
-    return state, streams, tuple(tables)
+    table = jnp.zeros((CHUNK_RUNGS, 2, len(zeros)), jnp.float32)
+    return lax.fori_loop(jnp.int32(0), count, rung, (state, streams, table))
 
 
 def read_rungs(ensemble: Ensemble, first: int, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Climb one rung for each entry of `moves`. Gives the readings and the summed inverses, as [rungs, chains]."""
-    padded = np.zeros(CHUNK_RUNGS, np.int32)
-    padded[: len(moves)] = moves
-    readings, inverses = ensemble.apply(climb_chunk, np.int32(first), np.int32(len(moves)), padded)
-    return readings[: len(moves)].astype(float), inverses[: len(moves)].astype(float)
+    table = ensemble.apply(climb_chunk, pad([first, len(moves), *moves], CHUNK_RUNGS + 2, np.int32))
+    return table[: len(moves), 0].astype(float), table[: len(moves), 1].astype(float)
 
 
 def chain_cost(course: Course, moves: np.ndarray) -> float:

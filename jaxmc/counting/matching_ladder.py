@@ -19,7 +19,7 @@ from jaxmc.models import Matchings
 
 EVEN_SPAN = math.log(100)  # weights within this factor need no tempering
 STRIDE = 0.3  # a bound on the standard deviation of a tempering rung's log gain
-FIRST_TOTAL = 1e-7  # of the activities on the lowest rung, where the empty matching is then a fair start
+FIRST_TOTAL = 1e-3  # of the activities on the lowest rung, where Z is 1 + this to within 5e-7
 
 
 def _members(graph: Edges, cover: Array) -> Array:
@@ -75,7 +75,9 @@ class SizeLadder(Ladder):
             streams, chance = uniform(streams)
             moved = once((chance * forth <= back) & (old < edges) & (state.holes > 0))
             swapped = moved & ~slides
-            cover = _write(cover, idle, (moved, u, edge), (moved, y, edge), (moved, far, edges + place), (swapped, near, at_y))
+            cover = _write(
+                cover, idle, (moved, u, edge), (moved, y, edge), (moved, far, edges + place), (swapped, near, at_y)
+            )
             free = _write(free, idle, (moved, place, far), (swapped, at_y - edges, near))
             moved_state = Dimers(cover.reshape(state.cover.shape), free.reshape(state.free.shape), state.holes)
             return moved_state, streams, jnp.zeros_like(chance)
@@ -125,7 +127,11 @@ class ActivityLadder(Ladder):
     powers: Any
 
     def mover(self, rung: Array) -> Move:
-        logs = jnp.minimum(self.log_activity, 0) + self.shifts[rung] + self.powers[rung] * jnp.maximum(self.log_activity, 0)
+        logs = (
+            jnp.minimum(self.log_activity, 0)
+            + self.shifts[rung]
+            + self.powers[rung] * jnp.maximum(self.log_activity, 0)
+        )
         chain = replace(self.chain, activity=once(jnp.exp(jnp.maximum(logs, -LOG_ACTIVITY_LIMIT)).at[-1].set(1)))
 
         def move(cover: Array, streams: Streams) -> tuple[Array, Streams, Array]:
@@ -211,8 +217,11 @@ def size_course(part: Matchings, size: int, lower_sizes: bool) -> Course:
         relaxation=np.append(0, np.where(grows, 1, 4) * np.minimum(4 * sizes, vertices)).astype(float),
         move_cost=18,
         rung_cost=80 + len(ends) * (0.5 if weighted else 0.1),
-        labels=[{"size": k} | ({} if grows.all() else {"power": p}) for k, p in zip(sizes.tolist(), powers[1:], strict=True)],
+        labels=[
+            {"size": k} | ({} if grows.all() else {"power": p}) for k, p in zip(sizes.tolist(), powers[1:], strict=True)
+        ],
         by_size=bool(grows.all()) and not balance,
+        least_moves=None if grows.all() else np.where(grows, 0, size),
     )
 
 
@@ -229,6 +238,9 @@ def activity_course(part: Matchings, log_fugacity: float) -> Course:
     shifts += [0.0] * (len(powers) - len(shifts))
     chain = MatchingChain.build(part.ends, part.usable, logs)
     rungs = len(powers) - 1
+    # An edge that outstays a rise in activity multiplies its chain's weight, and is too rare for a pilot to see.
+    # So edges must leave faster than the activity rises. The first moves bring the empty matching to equilibrium.
+    sweeps = np.append(8, np.maximum(4 * np.diff(shifts)[1:], 0.5))
     return Course(
         ActivityLadder(chain, pad(logs, chain.free + 1, np.float32), _table(shifts), _table(powers)),
         chain.state_at([]),
@@ -240,4 +252,5 @@ def activity_course(part: Matchings, log_fugacity: float) -> Course:
         rung_cost=50 + 0.4 * part.items,
         labels=[{"log_scale": shift, "power": power} for shift, power in zip(shifts[1:], powers[1:], strict=True)],
         by_size=False,
+        least_moves=sweeps * part.items,
     )

@@ -62,7 +62,11 @@ class MatroidLadder(Ladder, Chain):
             return (subset, pending), streams, on_offer
         lightness = self.chain.kernel.by_slot(subset.basis, once(self.pivots[rung] / (weights + self.pivots[rung])))
         # The way back may drop any element, so the order of a sweep must not tell which came last.
-        return (subset, jnp.zeros_like(pending)), streams, on_offer / masks.weight_of(self.chain.held(subset), once(lightness))
+        return (
+            (subset, jnp.zeros_like(pending)),
+            streams,
+            on_offer / masks.weight_of(self.chain.held(subset), once(lightness)),
+        )
 
 
 def matroid_course(part: MatroidModel, top: int, seed: Seed, level: int = 0) -> Course:

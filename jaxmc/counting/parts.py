@@ -57,7 +57,9 @@ def split(model: Family, merge: bool = True) -> Split:
             if len(keep) == 1:
                 result.free.update(own)
             else:
-                result.parts.append(IndependentSets(piece if len(keep) == len(piece) else piece.minor(keep, []), weights=own))
+                result.parts.append(
+                    IndependentSets(piece if len(keep) == len(piece) else piece.minor(keep, []), weights=own)
+                )
     return result
 
 

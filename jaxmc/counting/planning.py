@@ -9,7 +9,7 @@ LEAST_GROUP, LARGEST_GROUP = 32, 1 << 14
 LEAST_GROUPS = 32
 # The mean of a few log-normal estimates is too low and looks precise, so a group's log-variance must be small.
 GROUP_VARIANCE = 0.03
-CHUNK_VARIANCE = 0.1
+CHUNK_VARIANCE = 0.2
 
 
 def _stops(course: Course, moves: np.ndarray, variances: np.ndarray) -> list[int]:
@@ -25,6 +25,8 @@ def _stops(course: Course, moves: np.ndarray, variances: np.ndarray) -> list[int
 def _some_moves(course: Course, wanted: np.ndarray) -> np.ndarray:
     """At least one wherever there is anything to move; after the last rung, only for the estimate from above."""
     moves = np.clip(np.round(wanted), 1, course.relaxation[: len(wanted)]).astype(int)
+    if course.least_moves is not None:
+        moves[:-1] = np.maximum(moves[:-1], np.ceil(course.least_moves))
     moves[-1] = min(moves[-1], 0 if course.log_down_offsets is None else 16)
     return moves
 
@@ -32,7 +34,7 @@ def _some_moves(course: Course, wanted: np.ndarray) -> np.ndarray:
 def pilot_plan(course: Course) -> Plan:
     moves = _some_moves(course, course.relaxation / 32)
     left = np.arange(len(moves), 0, -1)  # gains vary most near the top
-    return Plan(LEAST_GROUP, moves, _stops(course, moves, 4 * CHUNK_VARIANCE / left))
+    return Plan(LEAST_GROUP, moves, _stops(course, moves, 3 * CHUNK_VARIANCE / left))
 
 
 def tuned_plan(course: Course, variances: np.ndarray, target_variance: float) -> tuple[Plan, float]:

@@ -59,7 +59,9 @@ def _both(model: Reliability, goal: Goal) -> tuple[Totals, Estimate | None]:
         pieces = split(IndependentSets(model.matroid, weights=[w * model.fugacity for w in weights_of(model)]))
         values, hard = solve_parts([Need(part, None, False, fmpq(1)) for part in pieces.parts], goal)
         unconstrained = pieces.free + Counter(weight for need in hard for weight in weights_of(need.part))
-        easy = product(values, fmpq(1)) * all_work * _power_product(Counter({1 + w: n for w, n in unconstrained.items()}))
+        easy = (
+            product(values, fmpq(1)) * all_work * _power_product(Counter({1 + w: n for w, n in unconstrained.items()}))
+        )
         if not hard:
             return Totals.exactly(easy), None
         if merged := _by_merging([need.part for need in hard if isinstance(need.part, MatroidModel)], easy, goal):
@@ -109,7 +111,9 @@ def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Tota
     working, failing = current()
     steps += sum(sampler.sums.chains * sampler.rank for sampler in samplers)
     notes = tuple(note for sampler in samplers for note in sampler.notes)
-    return Totals(working, "mcmc", reason=reason if working.half_width > goal.tolerance else None, steps=steps, notes=notes), failing
+    return Totals(
+        working, "mcmc", reason=reason if working.half_width > goal.tolerance else None, steps=steps, notes=notes
+    ), failing
 
 
 def _any_fails(easy: fmpq, log_chances: np.ndarray) -> float:

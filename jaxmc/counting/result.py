@@ -127,5 +127,7 @@ class CountResult(Result, Estimate):
         lines[-1] += f", {self.seconds:.1f} s"
         if self.failure:
             lines.append(f"  failure: {self.failure}{'' if self.failure.converged else ', short of the accuracy'}")
-        lines += [f"  size {size}: {item}" for size, item in enumerate(self.by_size or []) if item.log_value > -math.inf]
+        lines += [
+            f"  size {size}: {item}" for size, item in enumerate(self.by_size or []) if item.log_value > -math.inf
+        ]
         return lines if self.converged else [*lines, f"NOT CONVERGED: {self.reason}"]

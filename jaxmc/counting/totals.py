@@ -86,7 +86,9 @@ def solve_exactly(need: Need, goal: Goal) -> fmpq | fmpq_poly | Rounded | None:
 
 def solve_parts(needs: list[Need], goal: Goal) -> tuple[list[Any], list[Need]]:
     """The exact values, and the needs left over. A method that simulates always does so on the largest part."""
-    spared = max(needs, key=lambda need: need.part.items, default=None) if goal.method not in ("auto", "exact") else None
+    spared = (
+        max(needs, key=lambda need: need.part.items, default=None) if goal.method not in ("auto", "exact") else None
+    )
     values, hard = [], []
     for need in needs:
         if (value := None if need is spared else solve_exactly(need, goal)) is not None:
@@ -151,7 +153,9 @@ def _product(model: Family, pieces: Split, values: list[Any], hard: list[Need], 
 def _polynomial(model: Family, pieces: Split, known: fmpq_poly, hard: list[Need], degree: int, goal: Goal) -> Totals:
     if not hard:
         found = Totals.exactly(known(model.fugacity) if model.size is None else known[degree])
-        return replace(found, by_size=[Estimate.exactly(known[k]) for k in range(degree + 1)] if model.size is None else None)
+        return replace(
+            found, by_size=[Estimate.exactly(known[k]) for k in range(degree + 1)] if model.size is None else None
+        )
     known_logs = np.array([[checks.log(term) for term in known.coeffs()]])
 
     def combine(tables: list[np.ndarray]) -> np.ndarray:
@@ -211,5 +215,8 @@ def _estimate(needs: list[Need], combine: Any, goal: Goal, limits: Any, anchor: 
         "mcmc",
         by_size=estimates,
         replicates=np.nan_to_num(found.replicates, nan=-np.inf, neginf=-np.inf),
-        **{name: getattr(found, name) for name in ("quantile", "floor", "doubtful", "reason", "steps", "ratios", "notes")},
+        **{
+            name: getattr(found, name)
+            for name in ("quantile", "floor", "doubtful", "reason", "steps", "ratios", "notes")
+        },
     )

@@ -39,7 +39,9 @@ class Transfer:
             budget -= len(transfer.layers[-1]) * (1 + len(edges)) * (1 + len(transfer.ahead) / 64) ** 2
             if budget < 0:
                 return None
-            transfer.layers.append({after for state in transfer.layers[-1] for _, after in transfer._moves(vertex, state)})
+            transfer.layers.append(
+                {after for state in transfer.layers[-1] for _, after in transfer._moves(vertex, state)}
+            )
         return transfer
 
     def _moves(self, vertex: int, state: int) -> Iterator[tuple[int | None, int]]:

@@ -21,6 +21,7 @@ R = TypeVar("R")
 CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cse_barrier_expander"}
 # Before 0.12, XLA:CPU dispatches each operation of a loop by itself, which only wider tiles repay.
 CPU_LEAST_WIDTH = 256 if jax.__version_info__ < (0, 12) else 1
+CPU_TILE_BYTES = 1 << 19
 TILE_BYTES = 1 << 29  # a step's temporaries are a few times this, and flat indices must fit 31 bits
 GPU_WIDTHS = (1 << 10, 1 << 20)
 
@@ -69,7 +70,10 @@ def tile_width(state: Any, chains: int, cpu_lanes: int) -> int:
     A CPU's tile stays in cache. A GPU takes all the chains, as far as its memory goes.
     """
     state_bytes = 16 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
-    wanted = max(cpu_lanes, CPU_LEAST_WIDTH) if on_cpu() else int(np.clip(2 * chains - 1, *GPU_WIDTHS))
+    if on_cpu():
+        wanted = max(min(cpu_lanes, max(64, CPU_TILE_BYTES // state_bytes)), CPU_LEAST_WIDTH)
+    else:
+        wanted = int(np.clip(2 * chains - 1, *GPU_WIDTHS))
     return 1 << (max(1, min(wanted, TILE_BYTES // state_bytes)).bit_length() - 1)
 
 

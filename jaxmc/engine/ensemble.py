@@ -47,8 +47,9 @@ class Chain(Tiled):
         return lax.fori_loop(jnp.int32(0), steps, lambda _, carry: self.step(*carry), (state, streams))
 
 
-def _advance(chain: Chain, state: Any, streams: Streams, steps: Array) -> tuple[Any, Streams, None]:
-    return *chain.advance(state, streams, steps), None
+def _advance(chain: Chain, state: Any, streams: Streams, steps: Array) -> tuple[Any, Streams, Array]:
+    state, streams = chain.advance(state, streams, steps)
+    return state, streams, streams[0]
 
 
 def _members(chain: Chain, state: Any) -> Array:
@@ -64,13 +65,13 @@ class Program:
         self._compiling, self._ready = threading.Lock(), set()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        if function not in self._ready:
-            with self._compiling:  # or every thread would trace and compile the same function
-                if function not in self._ready:
-                    result = compiled(function)(self.data, *arguments)
-                    self._ready.add(function)
-                    return jax.block_until_ready(result)
-        return jax.block_until_ready(compiled(function)(self.data, *arguments))
+        """Start function(data, *arguments) on the device."""
+        if function in self._ready:
+            return compiled(function)(self.data, *arguments)
+        with self._compiling:  # or every thread would trace and compile the same function
+            result = compiled(function)(self.data, *arguments)
+        self._ready.add(function)
+        return result
 
     def blocks(self, chains: range, unit: int = 1) -> Iterator[range]:
         """Split the chains into tasks of whole tiles and whole units, both powers of two."""
@@ -87,13 +88,13 @@ class Ensemble:
         self.states: list[Any] = [program.start for _ in firsts]
         self.streams: list[Any] = [tuple(seed.words(first, program.width)) for first in firsts]
 
-    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> np.ndarray:
         """Update each tile by function(data, state, streams, *arguments) -> (state, streams, output)."""
         outputs = []
         for tile, carry in enumerate(zip(self.states, self.streams, strict=True)):
             self.states[tile], self.streams[tile], output = self.program.call(function, *carry, *arguments)
-            outputs.append(output)
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(self.span)], *outputs)
+            outputs.append(output.block_until_ready())  # a wait that Ctrl-C can end; and one tile a thread
+        return np.concatenate(outputs, axis=-1)[..., : len(self.span)]
 
     def advance(self, steps: int) -> None:
         chunk = max(1, int(CHUNK_NANOSECONDS / self.program.data.cost))

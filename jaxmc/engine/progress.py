@@ -36,7 +36,9 @@ class _Bar:
 
         with self.lock:
             if self.display is None:
-                self.display = self.outer.show() if self.outer else Progress(console=Console(stderr=True), transient=True)
+                self.display = (
+                    self.outer.show() if self.outer else Progress(console=Console(stderr=True), transient=True)
+                )
                 self.task = self.display.add_task(escape(self.description), total=self.work, completed=self.done)
                 self.display.start()
             return self.display

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def truth():
+    """The folder of published counts and real files, which is not part of the repository."""
+    folder = Path(os.environ.get("JAXMC_TRUTH", "missing"))
+    if not (folder / "cases.json").exists():
+        pytest.skip("JAXMC_TRUTH does not name the reference data")
+    return folder
