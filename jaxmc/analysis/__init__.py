@@ -1,0 +1,1 @@
+"""Small chains, exactly: every state listed, and no simulation."""
