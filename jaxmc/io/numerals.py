@@ -1,0 +1,54 @@
+"""Numbers as files spell them."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.io.files import LineError
+
+_DECIMAL = r"[-+−]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+is_number = re.compile(rf"{_DECIMAL}(?:/[0-9]+)?").fullmatch
+is_integer = re.compile(r"0|-?[1-9][0-9]{0,3999}").fullmatch  # spelled as Python prints it
+may_be_thousands = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
+
+
+def natural(word: str, line: int, name: str, least: int = 0, most: int = 10**30) -> int:
+    if not (word.isascii() and word.isdecimal()):
+        raise LineError(line, f"{name} must be a whole number, not {checks.shown(word)}")
+    if len(word) > 30 or not least <= int(word) <= most:
+        raise LineError(line, f"{name} must be from {least} to {most:,}, not {word[:40]}")
+    return int(word)
+
+
+def declared_count(word: str, line: int, name: str) -> int:
+    """A header's number of vertices or edges, checked before anything is made that large."""
+    if (count := natural(word, line, f"the number of {name}")) > checks.MAX_ELEMENTS:
+        raise LineError(line, f"{count:,} {name} are more than the limit of {checks.MAX_ELEMENTS:,}")
+    return count
+
+
+def exact_values(cells: Sequence[str], line_of: Callable[[int], int], name: str, signed: bool = True) -> list[Any]:
+    """Integers, and text that `checks.exact` accepts. The cells must agree on their decimal mark."""
+
+    def fault(cell: str, cause: str) -> LineError:
+        return LineError(line_of(cells.index(cell)), cause)
+
+    values: dict[str, Any] = dict.fromkeys(cells)
+    for cell in values:
+        if not is_number(cell):
+            found = f"is {checks.shown(cell)}, which is not a number" if cell else "is missing"
+            raise fault(cell, f"{name} {found}")
+        values[cell] = int(cell) if is_integer(cell) else cell.replace(",", ".").replace("−", "-")
+        if "/" in cell or "e" in cell.lower() or (not signed and cell[0] in "-−"):
+            try:
+                (checks.exact if signed else checks.non_negative)(values[cell], name)
+            except InputError as error:
+                raise fault(cell, str(error)) from None
+    if commas := [cell for cell in values if "," in cell]:
+        if point := next((cell for cell in values if "." in cell), None):
+            raise fault(commas[0], f"{commas[0]!r} has a decimal comma, but {point!r} has a point; use one of them")
+        if all(map(may_be_thousands, commas)):
+            raise fault(commas[0], f"the comma in {commas[0]!r} may mark decimals or thousands; use a point or no mark")
+    return [values[cell] for cell in cells]

@@ -1,0 +1,126 @@
+"""What a reader found in a file, and the rule on repeated edges that makes a graph of it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.graphs import Graph, pair_codes
+from jaxmc.io.files import LineError
+from jaxmc.io.numerals import exact_values, is_integer
+
+
+@dataclass
+class Matrix:
+    rows: Any
+    notes: list[str] = field(default_factory=list)
+    field: int | str | None = None  # where the format or the family fixes it
+    labels: Sequence[str] | None = None  # of the columns
+
+
+@dataclass
+class Edges:
+    pairs: list[tuple[Any, Any]] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # of each pair; empty where the format has no lines
+    weights: list[str] = field(default_factory=list)  # as written, with "" for none
+    vertices: Sequence[Hashable] = ()
+    directed: bool | None = None  # False only where the file leaves no doubt that each record is an edge
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, line: int, u: Any, v: Any, weight: str = "") -> None:
+        self.pairs.append((u, v))
+        self.lines.append(line)
+        self.weights.append(weight)
+
+    def place(self, edge: int) -> str:
+        return f"line {self.lines[edge]}" if self.lines else f"edge {edge + 1}"
+
+    def rename(self, names: dict[Any, Any]) -> None:
+        """Give every vertex its name, as an integer if all the names are integers."""
+        if all(isinstance(name, str) and is_integer(name) for name in names.values()):
+            names = {vertex: int(name) for vertex, name in names.items()}
+        try:
+            self.pairs = [(names[u], names[v]) for u, v in self.pairs]
+        except KeyError as error:
+            edge = next(edge for edge, pair in enumerate(self.pairs) if error.args[0] in pair)
+            raise InputError(f"{self.place(edge)}: the vertex {checks.shown(error.args[0])} is not declared") from None
+        self.vertices = list(names.values())
+
+    def label(self, labels: dict[Any, str]) -> None:
+        """Name the vertices by their labels if those tell them apart, else by their ids."""
+        if all(labels.values()) and len(set(labels.values())) == len(labels):
+            return self.rename(labels)
+        if any(labels.values()):
+            self.notes.append("some vertex labels are missing or repeat, so the vertices are named by their ids")
+        return self.rename({vertex: vertex for vertex in labels})
+
+
+def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tuple[Graph, list[Any] | None]:
+    """It adds to `edges.notes` whatever was merged or left unused."""
+    checks.element_count(len(edges.pairs))
+    weights = _weights(edges) if weighted else None
+    if not weighted and any(edges.weights):
+        edges.notes.append("the file has weights, which are not used; --weighted uses them")
+    graph = Graph.named(edges.pairs, edges.vertices)
+    if not edges.pairs or len(graph.ground.labels[0]) == 2:  # a label has a key only if some edges are parallel
+        return graph, weights
+    _, first, pair_of = np.unique(pair_codes(graph.ends), return_index=True, return_inverse=True)
+    twin = first[pair_of]
+    kept = _kept_edges(edges, graph.ends, twin, repeated)
+    if len(kept) == len(twin):
+        return graph, weights
+    if weights is not None:
+        for edge in np.setdiff1d(np.arange(len(twin)), kept).tolist():
+            own, other = weights[edge], weights[twin[edge]]
+            if own != other and checks.exact(own, "a weight") != checks.exact(other, "a weight"):
+                raise InputError(
+                    f"{edges.place(edge)}: the edge {checks.shown(edges.pairs[edge])} has weight {own}, but {other} at "
+                    f"{edges.place(twin[edge])}, so they cannot be merged; --repeated keep makes them parallel edges"
+                )
+        weights = [weights[edge] for edge in kept]
+    return Graph.named([edges.pairs[edge] for edge in kept], graph.vertices), weights
+
+
+def _weights(edges: Edges) -> list[Any]:
+    if edges.pairs and not any(edges.weights):
+        raise InputError("--weighted was given, but the file has no weights")
+    try:
+        return exact_values(
+            edges.weights, lambda edge: edges.lines[edge] if edges.lines else edge + 1, "the weight", False
+        )
+    except LineError as error:
+        raise error if edges.lines else InputError(str(error).replace("line", "edge", 1)) from None
+
+
+def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str | None) -> Sequence[int]:
+    """`twin` is, for each edge, the first edge with the same ends."""
+    is_first = twin == np.arange(len(twin))
+    repeats = len(twin) - int(is_first.sum())
+    if repeated == "merge":
+        edges.notes.append(f"{repeats:,} of the {len(twin):,} edges repeat an earlier one, and were merged with it")
+        return np.flatnonzero(is_first).tolist()
+    is_reversed = ends[:, 0] != ends[twin, 0]
+    if repeated is None and edges.directed is not False and is_reversed.any():
+        is_loop = ends[:, 0] == ends[:, 1]
+        if (is_first | is_reversed | is_loop).all() and np.array_equal(
+            np.sort(twin[is_reversed]), np.flatnonzero(is_first & ~is_loop)
+        ):
+            edges.notes.append(
+                "every edge is listed once in each direction, and was read as one edge; --repeated keep makes it two"
+            )
+            return np.flatnonzero(~is_reversed).tolist()
+        if edges.directed:
+            edge = int(is_reversed.argmax())
+            raise InputError(
+                f"{edges.place(edge)}: the arc {checks.shown(edges.pairs[edge])} reverses that at "
+                f"{edges.place(twin[edge])}, but not every arc is given once in each direction, so the directed graph "
+                "is ambiguous; --repeated keep makes each arc an edge, and --repeated merge makes one edge of each pair"
+            )
+    edges.notes.append(
+        f"{repeats:,} of the {len(twin):,} edges repeat an earlier one ({int(is_reversed.sum()):,} in reverse), "
+        "and were kept as parallel edges; --repeated merge merges them"
+    )
+    return range(len(twin))

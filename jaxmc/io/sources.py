@@ -1,0 +1,130 @@
+"""From a file name or a generator to graphs and matroids."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.graphs import Graph
+from jaxmc.io import generators
+from jaxmc.io.files import STANDARD_INPUT, stored_bytes, unpacked
+from jaxmc.io.formats import read_records
+from jaxmc.io.records import Edges, Matrix, as_weighted_graph
+from jaxmc.matroids.base import Matroid
+from jaxmc.matroids.graphic import GraphicMatroid
+from jaxmc.matroids.linear import LinearMatroid
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    kind: str  # "graph", "matrix" or "matroid"
+    matroid: Matroid
+    graph: Graph | None = None
+    matrix: list[list[Any]] | None = None  # the entries as given, since a matroid forgets the scale of its columns
+    weights: list[Any] | None = None
+    notes: tuple[str, ...] = ()
+
+    def info(self) -> dict[str, Any]:
+        if self.graph is None:
+            return {"kind": self.kind, "vertices": None, "elements": len(self.matroid), "rank": self.matroid.rank()}
+        vertices, ends = len(self.graph.vertices), self.graph.ends
+        components = int((self.graph.component_of() == np.arange(vertices)).sum())
+        return {
+            "kind": self.kind,
+            "vertices": vertices,
+            "elements": len(ends),
+            "rank": vertices - components,
+            "loops": int((ends[:, 0] == ends[:, 1]).sum()),
+            "components": components,
+        }
+
+
+def load_sources(
+    source: str,
+    *,
+    field: str | int | None = None,
+    format: str | None = None,
+    repeated: str | None = None,
+    weighted: bool = False,
+    base: Path | None = None,
+) -> list[Source]:
+    """What a file, "-" or a generator such as "grid:16,16" holds: one entry, except for a file of many graphs."""
+    repeated = None if repeated is None else checks.one_of(repeated, ("keep", "merge"), "value of --repeated")
+    with _naming(source):
+        if _is_generator(source, base):
+            if weighted or format is not None:
+                raise InputError(f"{'--weighted' if weighted else '--format'} is for files, and this is a generator")
+            records = [generators.generate(source)]
+        else:
+            data = unpacked(stored_bytes(_path(source, base)))
+            records = read_records(data, Path(source).name, format, as_matrix=field is not None)
+        return [_source(record, field, repeated, weighted) for record in records]
+
+
+def fingerprint(source: str, base: Path | None = None) -> str:
+    """The SHA-256 of a file's content, or of a generator's text in normal form."""
+    with _naming(source):
+        if source == STANDARD_INPUT:
+            raise InputError("it can be read only once, so it has no fingerprint; save it to a file")
+        if _is_generator(source, base):
+            return hashlib.sha256(generators.normalised(source).encode()).hexdigest()
+        return hashlib.sha256(stored_bytes(_path(source, base))).hexdigest()
+
+
+@contextmanager
+def _naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{'standard input' if source == STANDARD_INPUT else source}: {error}") from None
+
+
+def _path(source: str, base: Path | None) -> Path | None:
+    return None if source == STANDARD_INPUT else Path(base or "", os.path.expanduser(source))
+
+
+def _is_generator(source: str, base: Path | None) -> bool:
+    if (path := _path(source, base)) is None:
+        return False
+    if generators.is_known(source):
+        if os.path.isfile(path):
+            raise InputError(f"this names both a generator and a file; write ./{source} for the file")
+        return True
+    if not os.path.exists(path):
+        place = f" in {base}" if base else ""
+        raise InputError(f"there is no such file{place}, and no such generator{generators.suggestion(source)}")
+    return False
+
+
+def _source(record: Edges | Matrix | Matroid, field: str | int | None, repeated: str | None, weighted: bool) -> Source:
+    if isinstance(record, Matrix):
+        return _matrix_source(record, field, repeated, weighted)
+    if field is not None:
+        raise InputError(
+            f"--field is for matrices, and this is a {'graph' if isinstance(record, Edges) else 'matroid'}"
+        )
+    if isinstance(record, Matroid):
+        return Source("matroid", record)
+    graph, weights = as_weighted_graph(record, repeated, weighted)
+    return Source("graph", GraphicMatroid(graph), graph, weights=weights, notes=tuple(record.notes))
+
+
+def _matrix_source(record: Matrix, field: str | int | None, repeated: str | None, weighted: bool) -> Source:
+    if weighted:
+        raise InputError("--weighted was given, but a matrix has no weights")
+    if repeated is not None:
+        record.notes.append("--repeated is for graphs, and has no effect on a matrix")
+    if field is None:
+        field = record.field
+    elif record.field is not None and str(field).strip().lower() != str(record.field):
+        record.notes.append(f"the matrix was read over the field {field}, in place of its own, {record.field}")
+    if field is None:
+        raise InputError("this is a matrix: --field F reads a linear matroid, and --format adjacency a graph")
+    return Source("matrix", LinearMatroid(record.rows, field), matrix=record.rows, notes=tuple(record.notes))

@@ -1,0 +1,164 @@
+"""Text as rows of cells: separators, quotes, comments and empty rows, but no meaning."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.io.files import LineError, line_at
+from jaxmc.io.numerals import is_number, may_be_thousands
+
+SAMPLE_LINES = 100
+Row = tuple[str, ...]
+
+
+@dataclass
+class Table:
+    rows: list[Row]  # without empty cells at their ends
+    lines: list[int]
+    separator: str | None = None  # None for any run of white space
+    comments: list[tuple[int, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, role: str) -> Row:
+        """Take off the first row, and say so."""
+        row = self.rows.pop(0)
+        self.notes.append(f"line {self.lines.pop(0)} was skipped as {role}: {self.shown(row)}")
+        return row
+
+    def shown(self, row: Row) -> str:
+        return checks.shown((self.separator or " ").join(row))
+
+    def usual_width(self) -> int:
+        return Counter(map(len, reversed(self.rows))).most_common(1)[0][0]
+
+    def require_width(self, least: int, most: int) -> None:
+        for line, row in zip(self.lines, self.rows, strict=True):
+            if not least <= len(row) <= most:
+                expected = least if len(row) < least else most
+                raise LineError(line, f"expected {expected} columns, but {self.shown(row)} has {len(row)}")
+
+
+def read_table(text: str) -> Table:
+    if re.match(r"(?:\s*+[#%].*+)*+\s*+[\[{][\s\[{]*+[-+.0-9]", text):
+        return _bracketed(text)
+    stripped = list(map(str.strip, text.split("\n")))
+    lines = [line for line, content in enumerate(stripped, 1) if content and content[0] not in "#%"]
+    checks.element_count(len(lines) - SAMPLE_LINES)
+    comments = [(line, content) for line, content in enumerate(stripped, 1) if content and content[0] in "#%"]
+    table = Table([], lines, _separator([stripped[line - 1] for line in lines[-SAMPLE_LINES:]]), comments)
+    if table.separator == "\t":  # a leading tab is an empty cell
+        stripped = text.split("\n")
+    contents = [stripped[line - 1] for line in lines]
+    del stripped
+    if table.separator is None and "{" in text:  # networkx writes an edge's attributes after it, as a dict
+        contents = [re.sub(r"(?<=\s)(\{.*\})$", _quoted, content) for content in contents]
+        text = '"'
+    if table.separator is None and " # " in text.replace("\t", " "):
+        contents = [content if '"' in content else re.split(r"\s#\s", content)[0] for content in contents]
+    if table.separator is None and '"' not in text:
+        table.rows = list(map(tuple, map(str.split, contents)))
+    else:
+        _split_cells(table, contents)
+    if not table.rows:
+        raise InputError("there is no data: the file is empty, or has only comments")
+    if inner := [line for line, _ in comments if line > table.lines[0]]:
+        table.notes.append(f"lines that start with # or % are comments: {len(inner):,} skipped, from line {inner[0]}")
+    if table.separator == ";":
+        _note_points(table)
+    return table
+
+
+def _quoted(found: re.Match[str]) -> str:
+    return '"' + found[1].replace('"', '""') + '"'
+
+
+def _separator(sample: list[str]) -> str | None:
+    """The mark that most of these lines have outside quotes. Names and decimals often hold the later ones."""
+    sample = [re.sub(r'"[^"]*"|(?<=\s)\{.*\}$|\s#\s.*', "x", line[:1000]) for line in sample]
+    sample = [line for line in sample if line.strip(",;")]
+    words = [line.split() for line in sample]
+
+    def most(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, line)) for line in sample) >= max(len(sample), 1)
+
+    def commas_are_decimal(row: list[str]) -> bool:
+        first = 0 if all(map(is_number, row)) else 2
+        commas = [(place, word) for place, word in enumerate(row) if "," in word]
+        return len(row) > 1 and all(
+            place >= first and is_number(word) and word == word.strip(",") for place, word in commas
+        )
+
+    if most(r"[^,;\s] *\t+ *[^,;\s]"):
+        only_aligned = len(set(map(len, words))) == 1 and all(is_number(word) for row in words for word in row)
+        return None if only_aligned and not all("\t" in line and " " not in line for line in sample) else "\t"
+    if most(";"):
+        return ";"
+    if most(",") and 2 * sum("," in "".join(row) and not commas_are_decimal(row) for row in words) >= len(words):
+        return ","
+    return "|" if most(r"\|") and not most(r"^[^\s|]+\|\S+\s+[^\s|]+\|") else None
+
+
+def _split_cells(table: Table, contents: list[str]) -> None:
+    separator = table.separator or " "
+    if table.separator is None:
+        contents = [" ".join(content.split()) for content in contents]
+    padding = re.compile(rf'"[ \xa0]+(?={re.escape(separator)}|$)')
+    contents = [padding.sub('"', content) if '" ' in content else content for content in contents]
+    reader = csv.reader(contents, delimiter=separator, skipinitialspace=True, strict=True)
+    lines, table.lines, done = table.lines, [], 0
+    try:
+        for cells in reader:
+            if reader.line_num > done + 1:
+                raise LineError(lines[done], "a quote is not closed on this line; a cell may not span lines")
+            row = tuple(map(str.strip, cells))
+            while row and not row[-1]:
+                row = row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]
+            if row:
+                table.rows.append(row)
+                table.lines.append(lines[done])
+            done += 1
+    except csv.Error as error:
+        raise LineError(lines[done], f"the quotes or the cells are malformed: {error}") from None
+    _drop_empty_columns(table)
+
+
+def _drop_empty_columns(table: Table) -> None:
+    """Spreadsheets save the margin to the left of a table. A gap further in may be missing data, so it stays."""
+    margin = 0
+    while table.rows and not any(row[margin] for row in table.rows):
+        margin += 1
+    if margin:
+        table.rows = [row[margin:] for row in table.rows]
+
+
+def _note_points(table: Table) -> None:
+    """Where semicolons separate cells, a point often marks thousands."""
+    dotted = [(line, cell) for line, row in zip(table.lines, table.rows, strict=True) for cell in row if "." in cell]
+    dotted = [(line, cell) for line, cell in dotted if is_number(cell)]
+    if dotted and all(may_be_thousands(cell) for _, cell in dotted):
+        table.notes.append(f"line {dotted[0][0]}: the point in {dotted[0][1]} was read as a decimal point")
+
+
+def _bracketed(text: str) -> Table:
+    """Rows as Python, NumPy, Sage, NTL, MATLAB and Mathematica print them."""
+    text = re.sub(r"(?m)^[ \t]*[#%].*", "", text)
+    table, depth, line, done = Table([], []), 0, 1, 0
+    is_nested = bool(re.match(r"\s*[\[{]\s*[\[{]", text))
+    for found in re.finditer(r"[\[\]{}]|[^\[\]{};]+" if is_nested else r"[\[\]{}]|[^\[\]{};\n]+", text):
+        line, done = line + text.count("\n", done, found.start()), found.start()
+        piece = found[0].strip()
+        if piece in ("[", "{", "]", "}"):
+            depth += 1 if piece in "[{" else -1
+            if not 0 <= depth <= 1 + is_nested or (depth == 1 and piece in "[{" and is_nested and table.rows):
+                raise LineError(line, "the brackets do not enclose the rows of one matrix")
+        elif piece.strip(", \n\t"):
+            if depth != 1 + is_nested:
+                raise LineError(line, f"{checks.shown(piece)} is outside the brackets of a row")
+            table.rows.append(tuple(re.split(r"\s*,\s*|\s+", piece.removesuffix(",").strip())))
+            table.lines.append(line)
+    if depth or not table.rows:
+        raise LineError(line_at(text, len(text.rstrip())), "a bracket is not closed")
+    return table
