@@ -9,11 +9,10 @@ from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.io.files import LineError
 from jaxmc.io.numerals import declared_count, is_integer, is_number, natural
-from jaxmc.io.records import Edges
+from jaxmc.io.records import MATRIX_CHOICES, Edges
 from jaxmc.io.tables import Row, Table
 
 HEADER_ROWS = 10
-MATRIX_CHOICES = "--field F reads a linear matroid, and --format adjacency an adjacency matrix"
 CHOICES = f"--format edgelist reads an edge list, {MATRIX_CHOICES}"
 _END_NAMES = [
     ("source", "target"),
@@ -58,7 +57,7 @@ def read_edge_list(table: Table, stated: bool) -> Edges:
         edges.weights = _weights(table, [row[place] if place < len(row) else "" for row in table.rows], header, stated)
     names = {name: name for name in dict.fromkeys(chain.from_iterable(edges.pairs))}
     _check_names(edges, table, list(names), stated)
-    edges.directed = _says_directed(table, header) or None
+    edges.undirected = _says_undirected(table, header)
     if _konect_kind(table):
         _name_konect(edges, table, names)
     else:
@@ -241,13 +240,12 @@ def _check_first_row(edges: Edges) -> None:
         edges.notes.append(f"line {line} was read as an edge, but {cause}")
 
 
-def _says_directed(table: Table, header: Row) -> bool:
+def _says_undirected(table: Table, header: Row) -> bool:
     if "type" in (keys := [_key(cell) for cell in header]):  # Gephi's column
         place = keys.index("type")
-        return any(_key(cell) == "directed" for row in table.rows for cell in row[place : place + 1])
-    return _konect_kind(table) == "asym" or any(
-        re.search(r"(?<!not )(?<!non-)\b(directed|digraph)\b", comment.lower()) for _, comment in table.comments[:20]
-    )
+        return all(_key("".join(row[place : place + 1])) == "undirected" for row in table.rows)
+    says_so = any(re.match(r"[#%\s]*undirected\b", comment.lower()) for _, comment in table.comments[:20])
+    return says_so or _konect_kind(table) in ("sym", "bip")
 
 
 def _konect_kind(table: Table) -> str | None:

@@ -11,6 +11,7 @@ from jaxmc.errors import InputError
 
 MAX_FILE_BYTES = 256 << 20
 MAX_LINES = 30_000_000
+MAX_GRAPHS = 300_000
 STANDARD_INPUT = "-"
 
 

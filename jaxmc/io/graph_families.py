@@ -18,7 +18,7 @@ def _sized(vertices: int, edges: float) -> None:
 
 
 def _graph(vertices: Iterable[Hashable], pairs: Iterable[Any]) -> Edges:
-    return Edges(list(pairs), vertices=list(vertices), directed=False)
+    return Edges(list(pairs), vertices=list(vertices), multigraph=True)
 
 
 def _lattice(rows: int, columns: int, steps: list[tuple[int, int]]) -> Edges:

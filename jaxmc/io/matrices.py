@@ -41,7 +41,9 @@ def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matr
         raise LineError(table.lines[0], f"the header has {len(header)} columns, but the rows have {width}")
     if not stated:
         _check_lookalikes(table, rows, header)
-    values = exact_values(list(chain.from_iterable(rows)), lambda cell: table.lines[cell // width], "an entry")
+    values = exact_values(
+        list(chain.from_iterable(rows)), lambda cell: f"line {table.lines[cell // width]}", "an entry"
+    )
     matrix = [values[start : start + width] for start in range(0, len(values), width)]
     return Matrix(matrix, table.notes, labels=header if len(header) == width else None)
 
@@ -116,7 +118,7 @@ def adjacency_edges(matrix: Matrix) -> Edges:
     arcs = [(u, v) for u, row in enumerate(rows) for v, entry in enumerate(row) if entry not in zeros]
     is_symmetric = all(exact[rows[u][v]] == exact[rows[v][u]] for u, v in arcs)
     pairs = [(u, v) for u, v in arcs if u <= v] if is_symmetric else arcs
-    edges = Edges(pairs, directed=not is_symmetric, notes=matrix.notes)
+    edges = Edges(pairs, notes=matrix.notes)
     if not is_symmetric:
         edges.notes.append("the adjacency matrix is not symmetric, so each entry was read as an arc")
     if any(value not in (0, 1) for value in exact.values()):

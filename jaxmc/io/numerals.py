@@ -11,6 +11,7 @@ from jaxmc.io.files import LineError
 _DECIMAL = r"[-+−]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 is_number = re.compile(rf"{_DECIMAL}(?:/[0-9]+)?").fullmatch
 is_integer = re.compile(r"0|-?[1-9][0-9]{0,3999}").fullmatch  # spelled as Python prints it
+is_zero = re.compile(r"[-+−]?(?:0+(?:[.,]0*)?|[.,]0+)(?:[eE][-+]?[0-9]+)?").fullmatch
 may_be_thousands = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
 
 
@@ -29,11 +30,11 @@ def declared_count(word: str, line: int, name: str) -> int:
     return count
 
 
-def exact_values(cells: Sequence[str], line_of: Callable[[int], int], name: str, signed: bool = True) -> list[Any]:
+def exact_values(cells: Sequence[str], place: Callable[[int], str], name: str, signed: bool = True) -> list[Any]:
     """Integers, and text that `checks.exact` accepts. The cells must agree on their decimal mark."""
 
-    def fault(cell: str, cause: str) -> LineError:
-        return LineError(line_of(cells.index(cell)), cause)
+    def fault(cell: str, cause: str) -> InputError:
+        return InputError(f"{place(cells.index(cell))}: {cause}")
 
     values: dict[str, Any] = dict.fromkeys(cells)
     for cell in values:

@@ -9,8 +9,9 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.graphs import Graph, pair_codes
-from jaxmc.io.files import LineError
 from jaxmc.io.numerals import exact_values, is_integer
+
+MATRIX_CHOICES = "--field F reads a linear matroid, and --format adjacency an adjacency matrix"
 
 
 @dataclass
@@ -27,7 +28,8 @@ class Edges:
     lines: list[int] = field(default_factory=list)  # of each pair; empty where the format has no lines
     weights: list[str] = field(default_factory=list)  # as written, with "" for none
     vertices: Sequence[Hashable] = ()
-    directed: bool | None = None  # False only where the file leaves no doubt that each record is an edge
+    undirected: bool = False  # the file says so: then an edge given in reverse is one more edge
+    multigraph: bool = False  # the file leaves no doubt that each record is an edge
     notes: list[str] = field(default_factory=list)
 
     def add(self, line: int, u: Any, v: Any, weight: str = "") -> None:
@@ -87,12 +89,7 @@ def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tup
 def _weights(edges: Edges) -> list[Any]:
     if edges.pairs and not any(edges.weights):
         raise InputError("--weighted was given, but the file has no weights")
-    try:
-        return exact_values(
-            edges.weights, lambda edge: edges.lines[edge] if edges.lines else edge + 1, "the weight", False
-        )
-    except LineError as error:
-        raise error if edges.lines else InputError(str(error).replace("line", "edge", 1)) from None
+    return exact_values(edges.weights, edges.place, "the weight", signed=False)
 
 
 def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str | None) -> Sequence[int]:
@@ -103,7 +100,7 @@ def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str 
         edges.notes.append(f"{repeats:,} of the {len(twin):,} edges repeat an earlier one, and were merged with it")
         return np.flatnonzero(is_first).tolist()
     is_reversed = ends[:, 0] != ends[twin, 0]
-    if repeated is None and edges.directed is not False and is_reversed.any():
+    if repeated is None and not edges.multigraph and is_reversed.any():
         is_loop = ends[:, 0] == ends[:, 1]
         if (is_first | is_reversed | is_loop).all() and np.array_equal(
             np.sort(twin[is_reversed]), np.flatnonzero(is_first & ~is_loop)
@@ -112,7 +109,7 @@ def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str 
                 "every edge is listed once in each direction, and was read as one edge; --repeated keep makes it two"
             )
             return np.flatnonzero(~is_reversed).tolist()
-        if edges.directed:
+        if not edges.undirected:
             edge = int(is_reversed.argmax())
             raise InputError(
                 f"{edges.place(edge)}: the arc {checks.shown(edges.pairs[edge])} reverses that at "

@@ -16,7 +16,7 @@ from jaxmc.graphs import Graph
 from jaxmc.io import generators
 from jaxmc.io.files import STANDARD_INPUT, stored_bytes, unpacked
 from jaxmc.io.formats import read_records
-from jaxmc.io.records import Edges, Matrix, as_weighted_graph
+from jaxmc.io.records import MATRIX_CHOICES, Edges, Matrix, as_weighted_graph
 from jaxmc.matroids.base import Matroid
 from jaxmc.matroids.graphic import GraphicMatroid
 from jaxmc.matroids.linear import LinearMatroid
@@ -126,5 +126,5 @@ def _matrix_source(record: Matrix, field: str | int | None, repeated: str | None
     elif record.field is not None and str(field).strip().lower() != str(record.field):
         record.notes.append(f"the matrix was read over the field {field}, in place of its own, {record.field}")
     if field is None:
-        raise InputError("this is a matrix: --field F reads a linear matroid, and --format adjacency a graph")
+        raise InputError(f"this is a matrix, whose meaning must be stated: {MATRIX_CHOICES}")
     return Source("matrix", LinearMatroid(record.rows, field), matrix=record.rows, notes=tuple(record.notes))

@@ -1,0 +1,236 @@
+"""Graphs in nested formats: GML, GraphML, and networkx's two kinds of JSON.
+
+networkx's readers of these reorder the edges, round the weights, and merge or refuse edges that repeat.
+"""
+
+import html
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+from xml.parsers import expat
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.ground import hashable
+from jaxmc.io.files import LineError
+from jaxmc.io.records import Edges
+
+WEIGHT_NAMES = ("weight", "value")
+_GML_TOKEN = re.compile(r'"[^"]*"|#.*|[^\s\[\]"]+|[\[\]"\n]')
+
+
+@dataclass
+class Node:
+    """A GML key with its value, or an XML element."""
+
+    name: str
+    line: int
+    text: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    children: list["Node"] = field(default_factory=list)
+
+    def all(self, name: str) -> list["Node"]:
+        return [child for child in self.children if child.name == name]
+
+    def value(self, name: str, required: bool = False) -> str:
+        found = [child.text for child in self.all(name)] + ([self.attributes[name]] if name in self.attributes else [])
+        if len(found) > 1 or (required and not any(found)):
+            raise LineError(self.line, f"this {self.name} has {'more than one' if found[1:] else 'no'} {name}")
+        return "".join(found)
+
+
+def _weight_name(edges: Edges, names: set[str]) -> str:
+    """Which of the edges' attributes holds the weights."""
+    found = [name for wanted in WEIGHT_NAMES for name in sorted(names) if name.lower() == wanted]
+    if found and found[0] != "weight":
+        edges.notes.append(f"the edge attribute {found[0]!r} counts as the weights")
+    return found[0] if found else ""
+
+
+def _declared(graph: Node) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for node in graph.all("node"):
+        if nodes.setdefault(name := node.value("id", required=True), node) is not node:
+            raise LineError(node.line, f"the vertex {checks.shown(name)} is declared twice")
+    return nodes
+
+
+def read_gml(text: str) -> list[Edges]:
+    return [_gml_graph(graph) for graph in _gml_tree(text).all("graph")]
+
+
+def _gml_tree(text: str) -> Node:
+    stack, line, key = [Node("file", 1)], 1, None
+    for token in _GML_TOKEN.findall(text):
+        if token == "\n" or token[0] == "#":
+            pass
+        elif key is None and token == "]" and len(stack) > 1:
+            stack.pop()
+        elif key is None and re.fullmatch(r"[^\W\d][\w.-]*", token):
+            stack[-1].children.append(key := Node(token.lower(), line))
+        elif key is None or token in ("]", '"'):
+            expected = "a key" if key is None else f"a value for {key.name!r}"
+            raise LineError(line, f"expected {expected} in GML, not {checks.shown(token)}")
+        else:
+            if token == "[":
+                stack.append(key)
+            elif key.name in ("graph", "node", "edge") and stack[-1].name in ("file", "graph"):
+                raise LineError(line, f"expected '[' after {key.name!r}, not {checks.shown(token)}")
+            else:
+                key.text = html.unescape(token.strip('"'))
+            key = None
+        line += token.count("\n")
+    if key is not None or len(stack) > 1:
+        raise LineError((key or stack[-1]).line, "this GML entry is not closed: the file may have been cut short")
+    if strays := stack[0].all("node") + stack[0].all("edge"):
+        raise LineError(strays[0].line, f"this {strays[0].name} is outside the graph's brackets")
+    return stack[0]
+
+
+def _gml_graph(graph: Node) -> Edges:
+    for child in graph.children:
+        if child.name not in ("node", "edge") and child.all("source") and child.all("target"):
+            raise LineError(child.line, f"{child.name!r} has a source and a target, but is not called 'edge'")
+        for inner in child.children:
+            if inner.name in ("node", "edge", "graph") and inner.children:
+                raise LineError(inner.line, f"this {inner.name} is inside a {child.name}; a bracket may be missing")
+    undirected = graph.value("directed") in ("", "0")
+    edges = Edges(undirected=undirected, multigraph=undirected and graph.value("multigraph") == "1")
+    weight = _weight_name(edges, {child.name for edge in graph.all("edge") for child in edge.children})
+    for edge in graph.all("edge"):
+        edges.add(edge.line, edge.value("source", True), edge.value("target", True), edge.value(weight))
+    edges.label({name: node.value("label") for name, node in _declared(graph).items()})
+    return edges
+
+
+def read_graphml(data: bytes) -> list[Edges]:
+    root = _xml_tree(data)
+    if root.name != "graphml":
+        raise LineError(root.line, f"this XML is <{root.name}>, not GraphML")
+    return [_graphml_graph(graph, root.all("key")) for graph in root.all("graph")]
+
+
+def _xml_tree(data: bytes) -> Node:
+    """Through expat itself, because ElementTree forgets the line numbers."""
+    parser, stack = expat.ParserCreate(), [Node("file", 1)]
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        node = Node(name.rpartition(":")[2], parser.CurrentLineNumber, attributes=attributes)
+        stack[-1].children.append(node)
+        stack.append(node)
+
+    def add_text(text: str) -> None:
+        if stack[-1].name in ("data", "default"):
+            stack[-1].text += text
+
+    def refuse_entity(*_: Any) -> None:
+        raise LineError(parser.CurrentLineNumber, "XML entities are not read, since they can unpack without limit")
+
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()
+    parser.CharacterDataHandler, parser.EntityDeclHandler = add_text, refuse_entity
+    try:
+        parser.Parse(data, True)
+    except InputError:
+        raise
+    except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for its declared encoding
+        raise LineError(parser.CurrentLineNumber, f"the XML is malformed: {error}") from None
+    return stack[0].children[0]
+
+
+def _graphml_graph(graph: Node, keys: list[Node]) -> Edges:
+    records = graph.all("edge")
+    for child in graph.children:
+        if child.name == "hyperedge" or any(inner.name in ("graph", "node", "edge") for inner in child.children):
+            raise LineError(child.line, "hyperedges and nested graphs cannot be read as one graph")
+    has_arcs = graph.value("edgedefault") != "undirected" or any(edge.value("directed") == "true" for edge in records)
+    edges = Edges(undirected=not has_arcs)
+    edge_keys = [key for key in keys if key.value("for") in ("edge", "all", "")]
+    weight = _weight_name(edges, {key.value("attr.name") or key.value("id") for key in edge_keys})
+    # networkx declares one key for each type that the weights have.
+    weight_keys = [key for key in edge_keys if weight and weight == (key.value("attr.name") or key.value("id"))]
+    ids = {key.value("id") for key in weight_keys}
+    default = next((text for key in weight_keys if (text := key.value("default"))), "")
+    for edge in records:
+        given = [data.text for data in edge.all("data") if data.value("key") in ids]
+        edges.add(
+            edge.line, edge.value("source", True), edge.value("target", True), (" ".join(given) or default).strip()
+        )
+    edges.rename({name: name for name in _declared(graph)})
+    return edges
+
+
+class _Digits(str):
+    """A JSON number with a point or an exponent, as it is written."""
+
+
+def read_json(text: str) -> Edges:
+    try:
+        return _json_graph(json.loads(text, parse_float=_Digits, parse_constant=_Digits, object_pairs_hook=_object))
+    except json.JSONDecodeError as error:
+        raise LineError(error.lineno, f"the JSON is malformed: {error.msg}") from None
+    except InputError:
+        raise
+    except (RecursionError, ValueError):
+        raise InputError("the JSON is nested too deeply, or has a number of thousands of digits") from None
+
+
+def _object(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(items)) < len(items):
+        raise InputError(f"a JSON object repeats the key {Counter(key for key, _ in items).most_common(1)[0][0]!r}")
+    return members
+
+
+def _objects(value: Any, name: str) -> list[dict[str, Any]]:
+    if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+        raise InputError(f"{name} must be a list of objects, as networkx writes it, not {checks.shown(value)}")
+    return value
+
+
+def _vertex(record: dict[str, Any], key: str) -> Any:
+    def is_name(value: Any) -> bool:
+        return all(map(is_name, value)) if isinstance(value, list) else isinstance(value, str) or type(value) is int
+
+    if not is_name(name := record.get(key)):
+        raise InputError(f"{checks.shown(record)} needs a name or a number as its {key!r}")
+    return str(name) if isinstance(name, str) else hashable(name)
+
+
+def _json_graph(data: Any) -> Edges:
+    keys = [key for key in ("links", "edges", "adjacency") if key in data] if isinstance(data, dict) else []
+    if len(keys) != 1 or "nodes" not in data:
+        raise InputError("a graph in JSON needs 'nodes' and one of 'links', 'edges' and 'adjacency'")
+    nodes = _objects(data["nodes"], "'nodes'")
+    names = [_vertex(node, "id") for node in nodes] if any("id" in node for node in nodes) else range(len(nodes))
+    if len(set(names)) < len(names):
+        raise InputError(f"the vertex {checks.shown(Counter(names).most_common(1)[0][0])} is declared twice")
+    undirected = data.get("directed") is False
+    edges = Edges(undirected=undirected, multigraph=undirected and data.get("multigraph") is True)
+    if keys == ["adjacency"]:
+        lists = data["adjacency"]
+        if not isinstance(lists, list) or len(lists) != len(names):
+            raise InputError(f"'adjacency' must have one list for each of the {len(names):,} nodes")
+        ends = [(name, end) for name, row in zip(names, lists, strict=True) for end in _objects(row, "an adjacency")]
+        edges.pairs, records = [(name, _vertex(end, "id")) for name, end in ends], [end for _, end in ends]
+    else:
+        records = _objects(data[keys[0]], repr(keys[0]))
+        edges.pairs = [(_vertex(record, "source"), _vertex(record, "target")) for record in records]
+    weight = _weight_name(edges, {key for record in records for key in record})
+    edges.weights = [str(record.get(weight, "")) if weight else "" for record in records]
+    edges.rename({name: name for name in names})
+    if keys == ["adjacency"] and undirected:
+        _keep_one_end(edges)
+    return edges
+
+
+def _keep_one_end(edges: Edges) -> None:
+    """An undirected adjacency has each edge under both of its ends, and each loop once."""
+    arcs = Counter(zip(edges.pairs, edges.weights, strict=True))
+    for ((u, v), weight), count in arcs.items():
+        if arcs[(v, u), weight] != count:
+            raise InputError(f"the edge {checks.shown((u, v))} is not listed alike under both of its ends")
+    place = {vertex: number for number, vertex in enumerate(edges.vertices)}
+    kept = [edge for edge, (u, v) in enumerate(edges.pairs) if place[u] <= place[v]]
+    edges.pairs, edges.weights = [edges.pairs[edge] for edge in kept], [edges.weights[edge] for edge in kept]

@@ -1,0 +1,135 @@
+"""Graphs whose vertices are numbered: DIMACS and PACE, Pajek, graph6 and sparse6."""
+
+import re
+from typing import Any
+
+from jaxmc import checks
+from jaxmc.errors import InputError
+from jaxmc.io.files import MAX_GRAPHS, LineError, word_lines
+from jaxmc.io.numerals import declared_count, is_number, is_zero, natural
+from jaxmc.io.records import Edges
+
+
+def read_dimacs(text: str) -> Edges:
+    lines = [(line, words) for line, words in word_lines(text) if words[0].lower() != "c"]
+    line, words = lines[0] if lines else (1, ("",))
+    if words[0].lower() != "p" or len(words) != 4:
+        raise LineError(line, f"the DIMACS line 'p edge VERTICES EDGES' is missing: found {_shown(words)}")
+    if words[1].lower() in ("cnf", "wcnf", "sat", "hs", "htd", "min"):
+        raise LineError(line, f"the problem type {words[1]!r} is not a graph that can be read here")
+    size, count = declared_count(words[2], line, "vertices"), declared_count(words[3], line, "edges")
+    edges, header, vertex_lines = Edges(vertices=range(1, size + 1), undirected=True), line, 0
+    for line, words in lines[1:]:
+        tag = words[0].lower()
+        if tag in ("n", "v"):
+            vertex_lines += 1
+            continue
+        fields = words[1:] if tag in ("e", "a") else words
+        if len(fields) not in (2, 3):
+            raise LineError(line, f"expected an edge 'e U V', with at most a weight after it, not {_shown(words)}")
+        edges.undirected &= tag != "a"
+        edges.add(line, *(natural(word, line, "a vertex", 1, size) for word in fields[:2]), *fields[2:])
+    _check_edge_count(edges, count, header)
+    if vertex_lines:
+        edges.notes.append(f"{vertex_lines:,} lines of data on vertices are not used")
+    return edges
+
+
+def _check_edge_count(edges: Edges, count: int, line: int) -> None:
+    """Files that list each edge in both directions count either the lines or the edges."""
+    if len(edges.pairs) != count:
+        arcs = set(edges.pairs)
+        if not (len(arcs) == len(edges.pairs) == 2 * count and all((v, u) in arcs for u, v in arcs)):
+            raise LineError(line, f"{count:,} edges are declared, but the file has {len(edges.pairs):,}")
+
+
+def _shown(words: tuple[str, ...]) -> str:
+    return checks.shown(" ".join(words))
+
+
+def read_pajek(text: str) -> Edges:
+    edges, labels = Edges(undirected=True), dict[int, str]()
+    section, size, matrix = "", None, list[tuple[int, tuple[str, ...]]]()
+    for line, words in word_lines(text):
+        if words[0][0] == "*":
+            previous, section = section, words[0][1:].lower()
+            if section == "vertices" and size is None:
+                size = declared_count("".join(words[1:2]), line, "vertices")
+            elif section == "network" and not previous:
+                continue
+            elif size is None or section not in ("edges", "arcs", "edgeslist", "arcslist", "matrix"):
+                raise LineError(line, f"{_shown(words)} is out of place: expected one *Vertices, then edges or arcs")
+        elif size is None:
+            raise LineError(line, f"expected '*Vertices N', not {_shown(words)}")
+        elif section == "matrix":
+            matrix.append((line, words))
+        elif section == "vertices":
+            if (vertex := natural(words[0], line, "a vertex", 1, size)) in labels:
+                raise LineError(line, f"the vertex {vertex} is declared twice")
+            quoted = re.match('"([^"]*)"', " ".join(words[1:]))
+            labels[vertex] = quoted[1] if quoted else "".join(words[1:2])
+        else:
+            _add_pajek_edges(edges, line, words, section, size)
+    if size is None or not section:
+        raise InputError("the Pajek line '*Vertices N' is missing")
+    if section == "vertices":
+        raise InputError("there is no *Edges or *Arcs section: the file may have been cut short")
+    _add_pajek_matrix(edges, matrix, size)
+    edges.label({vertex: labels.get(vertex, "") for vertex in range(1, size + 1)})
+    return edges
+
+
+def _add_pajek_edges(edges: Edges, line: int, words: tuple[str, ...], section: str, size: int) -> None:
+    edges.undirected &= section.startswith("edges")
+    is_list = section.endswith("list")
+    tail, *heads = (natural(word, line, "a vertex", 1, size) for word in (words if is_list else words[:2]))
+    if not (heads or is_list):
+        raise LineError(line, f"an edge needs two vertices, not {_shown(words)}")
+    weight = words[2] if not is_list and len(words) > 2 and is_number(words[2]) else ""
+    for head in heads:
+        edges.add(line, tail, head, weight)
+
+
+def _add_pajek_matrix(edges: Edges, rows: list[tuple[int, tuple[str, ...]]], size: int) -> None:
+    for tail, (line, words) in enumerate(rows, 1):
+        if len(rows) != size or len(words) != size or not all(map(is_number, words)):
+            raise LineError(line, f"*Matrix must have {size} rows of {size} numbers")
+        edges.undirected = False
+        for head, word in enumerate(words, 1):
+            if not is_zero(word):
+                edges.add(line, tail, head, word)
+
+
+def read_graph6(text: str) -> list[Edges]:
+    """One graph a line, in graph6 or sparse6."""
+    codes = [(line, re.sub("^>>(graph|sparse)6<<", "", " ".join(words))) for line, words in word_lines(text)]
+    codes = [(line, code) for line, code in codes if code]
+    if len(codes) > MAX_GRAPHS:
+        raise InputError(f"{len(codes):,} graphs are more than the limit of {MAX_GRAPHS:,} in one file")
+    if (total := sum(_graph6_size(code, line) for line, code in codes)) > checks.MAX_ELEMENTS:
+        raise InputError(f"{total:,} vertices in all are more than the limit of {checks.MAX_ELEMENTS:,}")
+    return [_decoded(code, line) for line, code in codes]
+
+
+def _graph6_size(code: str, line: int) -> int:
+    """networkx makes the vertices before it looks at the rest, and takes some characters that are out of range."""
+    found = re.fullmatch(r":?(?:~~([?-~]{6})|~([?-}][?-~]{2})|([?-}]))[?-~]*", code)
+    if not found:
+        raise LineError(line, f"{checks.shown(code)} is not graph6 or sparse6")
+    digits = found[1] or found[2] or found[3]
+    size = sum(ord(digit) - 63 << 6 * place for place, digit in enumerate(reversed(digits)))
+    if code[0] != ":" and size * size > checks.MAX_MATRIX_CELLS:
+        raise LineError(line, f"graph6 with {size:,} vertices passes the limit of {checks.MAX_MATRIX_CELLS:,} entries")
+    return declared_count(str(size), line, "vertices")
+
+
+def _decoded(code: str, line: int) -> Edges:
+    import networkx as nx
+
+    try:
+        graph: Any = (nx.from_sparse6_bytes if code[0] == ":" else nx.from_graph6_bytes)(code.encode())
+    except nx.NetworkXError as error:
+        raise LineError(line, f"the graph6 code has the wrong length: {error}") from None
+    # Both formats list the edges by their higher end.
+    pairs = sorted(((min(edge), max(edge)) for edge in graph.edges()), key=lambda pair: pair[::-1])
+    return Edges(pairs, vertices=range(len(graph)), multigraph=True)
