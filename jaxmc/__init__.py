@@ -7,31 +7,58 @@ from jaxmc.errors import AccuracyError, InputError
 from jaxmc.version import __version__
 
 if TYPE_CHECKING:
+    from jaxmc import levels, plots
+    from jaxmc.analysis.analyze import analyze
     from jaxmc.counting.count import count
+    from jaxmc.matroids.base import Matroid
+    from jaxmc.matroids.graphic import GraphicMatroid
+    from jaxmc.matroids.linear import LinearMatroid
+    from jaxmc.matroids.partition import PartitionMatroid, UniformMatroid
+    from jaxmc.mixing.mix import mix
+    from jaxmc.models import (
+        Bases,
+        DownUp,
+        Hypercube,
+        IndependentSets,
+        Matchings,
+        PerfectMatchings,
+        Reliability,
+        SpanningSets,
+        SpanningTrees,
+    )
+    from jaxmc.sampling.marginals import marginals
+    from jaxmc.sampling.sample import sample
+    from jaxmc.sampling.walks import chain
 
-# Imported on first use, so that the command line starts at once.
+__all__ = [
+    "AccuracyError", "Bases", "DownUp", "GraphicMatroid", "Hypercube", "IndependentSets", "InputError", "LinearMatroid",
+    "Matchings", "Matroid", "PartitionMatroid", "PerfectMatchings", "Reliability", "SpanningSets", "SpanningTrees",
+    "UniformMatroid", "__version__", "analyze", "chain", "count", "levels", "marginals", "mix", "plots", "sample",
+]  # fmt: skip
+
+# Each name is imported on first use, so that the command line starts at once. The models are the rest.
 _HOMES = {
-    "counting.count": ["count"],
-    "matroids.base": ["Matroid"],
-    "matroids.graphic": ["GraphicMatroid"],
-    "matroids.linear": ["LinearMatroid"],
-    "matroids.partition": ["PartitionMatroid", "UniformMatroid"],
-    "models": [
-        "Bases",
-        "DownUp",
-        "Hypercube",
-        "IndependentSets",
-        "Matchings",
-        "PerfectMatchings",
-        "Reliability",
-        "SpanningSets",
-        "SpanningTrees",
-    ],
+    "GraphicMatroid": "matroids.graphic",
+    "LinearMatroid": "matroids.linear",
+    "Matroid": "matroids.base",
+    "PartitionMatroid": "matroids.partition",
+    "UniformMatroid": "matroids.partition",
+    "analyze": "analysis.analyze",
+    "chain": "sampling.walks",
+    "count": "counting.count",
+    "marginals": "sampling.marginals",
+    "mix": "mixing.mix",
+    "sample": "sampling.sample",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"jaxmc.{module}"), name)
+    if name in ("levels", "plots"):
+        return import_module(f"jaxmc.{name}")
+    if name in __all__:
+        return getattr(import_module(f"jaxmc.{_HOMES.get(name, 'models')}"), name)
     raise AttributeError(f"module 'jaxmc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

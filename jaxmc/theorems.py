@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxmc import checks
-from jaxmc.counting.bounds import total_bounds
-from jaxmc.models import Family, Hypercube, Matchings
+from jaxmc.counting.bounds import log_binomial, total_bounds
+from jaxmc.models import DownUp, Family, Hypercube, Matchings
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ def surprise(model: Family, state: Sequence[int]) -> float:
     """A bound on ln(1/π(state))."""
     if isinstance(model, Hypercube):
         return len(model.ground) * math.log(2)
+    if isinstance(model, DownUp):  # a set lies in some basis, and is one of its subsets
+        return log_binomial(model.items, model.largest) + log_binomial(model.largest, model.level)
     log_total = total_bounds(model)[1]
     if not isinstance(model, Matchings) and model.size is not None:  # no set outweighs the greedy one
         log_total += model.log_weights[model.heavy_set[: model.size]].sum()

@@ -1,4 +1,4 @@
-"""The monomer-dimer chain, and two copies of it that share their coins."""
+"""The monomer-dimer chain."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxmc.chains.coupled import Couplable
 from jaxmc.engine.edges import Edges
-from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import cell, index_type, once, pad, padded, pytree, static, store, take
 from jaxmc.engine.streams import Streams, binomial_half, draw, fork, scale, uniform
 
@@ -15,7 +15,7 @@ LOG_ACTIVITY_LIMIT = 60.0  # float32 holds the ratio's sides; a rarer move is fa
 
 
 @pytree
-class MatchingChain(Chain):
+class MatchingChain(Couplable):
     """The state holds the edge at each vertex, or `free`.
 
     Edges that no matching can hold, and padding, are loops at a last vertex that is always covered.
@@ -89,17 +89,13 @@ class MatchingChain(Chain):
         streams, chance = (streams, None) if self.activity is None else uniform(streams)
         return streams, scale(bits, self.edge_count), chance
 
-    def shared_step(self, covers: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]:
+    def shared_step(self, states: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]:
         """The lazy step as an edge and a fair coin, "in" or "out". Copies that share both soon meet."""
         streams, edge, chance = self.proposal(streams)
         streams, coin = draw(streams)
         edge, chance, inward = once((edge, chance, coin >> 31 == 1))
-        moved = (self.attempt(cover.ravel(), edge, chance, inward, ~inward).reshape(cover.shape) for cover in covers)
+        moved = (self.attempt(cover.ravel(), edge, chance, inward, ~inward).reshape(cover.shape) for cover in states)
         return tuple(moved), streams
-
-    def step(self, state: Array, streams: Streams) -> tuple[Array, Streams]:
-        (state,), streams = self.shared_step((state,), streams)
-        return state, streams
 
     def advance(self, state: Array, streams: Streams, steps: Array) -> tuple[Array, Streams]:
         """Skips the lazy steps: each chain makes a binomial number of real proposals."""
@@ -114,20 +110,3 @@ class MatchingChain(Chain):
         return lax.fori_loop(jnp.int32(0), proposals.max(), propose, (state.ravel(), own))[0].reshape(
             state.shape
         ), streams
-
-
-@pytree
-class CoupledMatchings(Chain):
-    """A pair of states. Its members are the vertices at which they differ."""
-
-    chain: MatchingChain
-
-    @property
-    def cost(self) -> float:
-        return 4 * self.chain.cost
-
-    def step(self, state: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]:
-        return self.chain.shared_step(state, streams)
-
-    def members(self, state: tuple[Array, Array]) -> Array:
-        return state[0] != state[1]

@@ -51,13 +51,6 @@ def matroid_chain(matroid: Matroid, weights: np.ndarray | None, state: Sequence[
     return Reference(chain, Subset(start, spare), (note,) if note else ())
 
 
-def require_chain(model: Any) -> Family:
-    if isinstance(model, Matchings) and model.size is not None:
-        raise InputError("matchings of a fixed size have no reference chain; use Matchings(graph, fugacity=...)")
-    model.require_states()
-    return model
-
-
 def heaviest_state(model: Family) -> list[int]:
     """The default start. For matchings it is only a greedy one."""
     chosen = model.heavy_set

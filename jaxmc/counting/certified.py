@@ -1,5 +1,6 @@
 """Counts within 1 ± ε with probability 1 − δ, by proof: independent samples, proved steps, Chebyshev and a median."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ def _matching_rungs(need: Need, start_error: float) -> tuple[float, list[Rung]]:
         return math.log(_mean(Program(*reference(model, [], seed)[:2], chains), read, chains, seed))
 
     rungs = []
-    for low, high in zip(logs, logs[1:], strict=False):
+    for low, high in itertools.pairwise(logs):
         model = part.varied(fugacity=checks.exact(math.exp(low), "the fugacity"))
         decay = proved_decay(model, [])
         assert decay is not None

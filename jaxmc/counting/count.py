@@ -1,20 +1,32 @@
 """The verb `count`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from flint import fmpq
 
 from jaxmc import checks
 from jaxmc.counting.goal import METHODS, Goal
 from jaxmc.counting.reliability import reliability
 from jaxmc.counting.result import CountResult, Estimate, digits, scientific
-from jaxmc.counting.totals import ZERO, Totals, powers_of, totals
+from jaxmc.counting.totals import ZERO, Totals, powers_of, scaled, totals
 from jaxmc.engine import progress
 from jaxmc.errors import AccuracyError
-from jaxmc.models import Family, Hypercube, IndependentSets, MatroidModel, Model, Reliability, SpanningSets, as_model
 from jaxmc.matroids.partition import UniformMatroid
+from jaxmc.models import (
+    DownUp,
+    Family,
+    Hypercube,
+    IndependentSets,
+    MatroidModel,
+    Model,
+    Reliability,
+    SpanningSets,
+    as_model,
+)
 from jaxmc.results import Stopwatch
 
 
@@ -74,6 +86,9 @@ def _totals(model: Family, goal: Goal, by_size: bool) -> Totals:
     """With the coefficients indexed by the number of elements, which is not always the number of items."""
     if isinstance(model, Hypercube):
         return totals(IndependentSets(UniformMatroid(len(model.ground), len(model.ground))), goal, by_size)
+    if isinstance(model, DownUp):  # each basis adds (rank − level)! to each of its subsets
+        found = scaled(totals(model.bases, goal, False), fmpq(math.perm(model.largest, model.largest - model.level)))
+        return replace(found, by_size=[ZERO] * model.level + [found.total])
     if isinstance(model, Reliability):
         if model.disconnected:
             return Totals(ZERO, by_size=[ZERO] * (len(model.ground) + 1))

@@ -110,7 +110,9 @@ class CountResult(Result, Estimate):
         """The coefficients and the polynomial, or without `by_size` the ladder. Returns the matplotlib figure."""
         from jaxmc import plots
 
-        return plots.finish(plots.count_figure(self), path)
+        if not (self.by_size or self.ratios):
+            raise InputError("this count has no ladder to plot; count with by_size=True")
+        return (plots.polynomial if self.by_size else plots.ladder)(self, path)
 
     def lines(self) -> list[str]:
         if self.half_width == 0:

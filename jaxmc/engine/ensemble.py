@@ -96,12 +96,12 @@ class Ensemble:
             outputs.append(output.block_until_ready())  # a wait that Ctrl-C can end; and one tile a thread
         return np.concatenate(outputs, axis=-1)[..., : len(self.span)]
 
-    def advance(self, steps: int) -> None:
+    def advance(self, steps: int, reported: bool = True) -> None:
         chunk = max(1, int(CHUNK_NANOSECONDS / self.program.data.cost))
         for done in range(0, steps, chunk):
             now = min(chunk, steps - done)
             self.apply(_advance, np.int32(now))
-            progress.advance(now * len(self.span))
+            progress.advance(now * len(self.span) if reported else 0)
 
     def members(self, elements: int) -> np.ndarray:
         """[chains, elements] booleans."""

@@ -11,7 +11,7 @@ from typing import Any
 QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
 
 
-class Stopped(Exception):  # noqa: N818 - a signal, not a fault
+class Stopped(Exception):
     """The time budget ran out, or another thread was interrupted."""
 
 

@@ -1,0 +1,1 @@
+"""How far a reference chain is from its stationary law, at any size."""

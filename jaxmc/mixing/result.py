@@ -1,0 +1,60 @@
+"""The result of `mix`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmc.errors import InputError
+from jaxmc.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Mixing(Result):
+    """Bounds on the distance from stationarity after each of `steps`, from `start` alone."""
+
+    task = "mix"
+    epsilon: float
+    confidence: float
+    chains: int
+    start: list[Any]
+    steps: np.ndarray
+    tv_lower: np.ndarray
+    tv_upper: np.ndarray
+    tv_exact: np.ndarray | None
+    tau_lower: int
+    tau_upper: int | None  # None if no bound falls to epsilon within the steps
+    tau_exact: int | None
+    upper_method: str  # the one that gives tau_upper: "proved", "coupling" or "collision"
+    upper_bounds: dict[str, np.ndarray]  # each method's own curve
+    meeting_times: np.ndarray | None  # of the coupling; infinite for a pair that has not met
+
+    @property
+    def converged(self) -> bool:
+        return self.tau_upper is not None or self.tau_exact is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"converged": self.converged}
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """The band, with the exact curve and the bounds. Returns the matplotlib figure."""
+        from jaxmc import plots
+
+        return plots.mixing_band(self, path)
+
+    def plot_meetings(self, path: str | Path | None = None) -> Any:
+        from jaxmc import plots
+
+        if self.meeting_times is None:
+            raise InputError("this chain has no coupling: matchings and the hypercube do")
+        return plots.meeting_times(self.meeting_times, path)
+
+    def lines(self) -> list[str]:
+        upper = ", and no upper bound was reached" if self.tau_upper is None else f" ≤ {self.tau_upper:,}"
+        exact = "" if self.tau_exact is None else f"; exactly {self.tau_exact:,}"
+        return [
+            f"{self.model}: {self.tau_lower:,} ≤ τ({self.epsilon:g}){upper} ({100 * self.confidence:g} %){exact}",
+            f"  for this start only; upper bound: {self.upper_method}, {self.chains:,} chains, "
+            f"seed {self.seed}, {self.seconds:.1f} s",
+        ]

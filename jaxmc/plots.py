@@ -1,0 +1,170 @@
+"""Figures fit for a paper. With a path (PNG, SVG or PDF) a figure is saved; without, it is shown."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from jaxmc.errors import InputError
+from jaxmc.graphs import Graph
+
+Destination = str | Path | None
+
+BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"  # told apart by the colour-blind
+BOUND_STYLES = {"proved": (ORANGE, "--"), "coupling": (GREEN, "-."), "collision": (PURPLE, ":")}
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # users' labels stay text
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+}
+
+
+@contextmanager
+def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3.3)) -> Iterator[Any]:
+    """The axes of a figure in the house style, which is saved or shown on leaving."""
+    if path is not None and Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"a plot's file name must end in .png, .svg or .pdf, not {str(path)!r}")
+    with matplotlib.rc_context(STYLE):  # pyright: ignore[reportArgumentType]
+        shape = {"figsize": (size[0] * (1 + 0.7 * (panels - 1)), size[1]), "layout": "constrained"}
+        if path is not None:
+            figure = Figure(**shape)
+            yield figure.subplots(1, panels)
+            figure.savefig(path)
+            return
+        from matplotlib import pyplot
+
+        figure, axes = pyplot.subplots(1, panels, **shape)
+        yield axes
+    if figure.canvas.required_interactive_framework:
+        pyplot.show()
+
+
+def plain_log_axis(axis: Any) -> None:
+    """Log ticks without mathtext, which the house style turns off."""
+    from matplotlib.ticker import NullFormatter, StrMethodFormatter
+
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def draw_band(axes: Any, result: Any) -> None:
+    steps = result.steps
+    axes.fill_between(steps, result.tv_lower, result.tv_upper, color=BLUE, alpha=0.12, lw=0, label="the truth is here")
+    axes.plot(steps, result.tv_lower, color=BLUE, label="lower bound, simulated")
+    for name, (colour, dashes) in BOUND_STYLES.items():
+        if name in result.upper_bounds and result.upper_bounds[name].min() < 0.99:
+            axes.plot(steps, result.upper_bounds[name], dashes, color=colour, label=f"upper bound, {name}")
+    if result.tv_exact is not None:
+        axes.plot(steps, result.tv_exact, color="black", lw=1, label="exact")
+    axes.axhline(result.epsilon, color="grey", lw=0.5)
+    axes.set(xlabel="steps", ylabel="total variation distance", ylim=(0, 1.02), xlim=(0, max(1, steps[-1])))
+    if steps[-1] > 30 * max(1, result.tau_lower):
+        axes.set(xscale="log", xlim=(max(1, result.tau_lower / 20), steps[-1]))
+        plain_log_axis(axes.xaxis)
+
+
+def mixing_band(result: Any, path: Destination = None) -> Figure:
+    with canvas(path) as axes:
+        draw_band(axes, result)
+        axes.set_title(result.lines()[0], fontsize=9)
+        axes.figure.legend(loc="outside lower center", ncols=3, fontsize=8)
+    return axes.figure
+
+
+def meeting_times(times: np.ndarray, path: Destination = None) -> Figure:
+    met = times[np.isfinite(times)]
+    with canvas(path) as axes:
+        distinct = np.unique(met)
+        grain = float(np.diff(distinct).min()) if len(distinct) > 1 else 1.0  # times are rounded to a stride
+        width = grain * max(1, math.ceil(met.max(initial=1) / grain / 60))
+        axes.hist(met, np.arange(grain / 2 - width, met.max(initial=1) + width, width), color=BLUE)
+        axes.set(xlabel="meeting time, steps", ylabel="pairs", title=f"{len(met):,} of {len(times):,} pairs met")
+    return axes.figure
+
+
+def cutoff(results: Mapping[str, Any], scales: Mapping[str, float] | None = None, path: Destination = None) -> Figure:
+    """Several `mix` results on one axis. Steps are divided by `scales`, or by each one's lower mixing time."""
+    with canvas(path) as axes:
+        for (label, result), shade in zip(results.items(), np.linspace(0.85, 0, len(results)), strict=True):
+            steps = result.steps / (scales[label] if scales else max(1, result.tau_lower))
+            colour = matplotlib.colormaps["viridis"](shade)
+            axes.plot(steps, result.tv_lower, color=colour, label=label)
+            axes.plot(steps, result.tv_upper, color=colour, lw=0.8, ls="--")
+        axes.set(xlabel="rescaled steps", ylabel="total variation distance", xlim=(0, 3), ylim=(0, 1.02))
+        axes.legend(title="solid: lower bound\ndashed: upper bound")
+    return axes.figure
+
+
+def on_graph(graph: Graph, members: np.ndarray, path: Destination = None) -> Figure:
+    """Vertices named by two numbers are drawn there; others are laid out by springs."""
+    import networkx as nx
+
+    names = graph.vertices
+    if all(isinstance(name, tuple) and len(name) == 2 and all(type(x) in (int, float) for x in name) for name in names):
+        points = np.array(names, float).reshape(-1, 2)
+    else:
+        simple = graph.simple()
+        simple.add_nodes_from(range(len(names)))
+        layout = nx.kamada_kawai_layout(simple) if len(names) <= 500 else nx.spring_layout(simple, seed=0)
+        points = np.array([layout[vertex] for vertex in range(len(names))])
+    width = float(np.clip(40 / math.sqrt(len(names) + 1), 0.3, 2.5))
+    with canvas(path, size=(4, 4)) as axes:
+        axes.add_collection(LineCollection(list(points[graph.ends[~members]]), colors="0.85", lw=width / 3))
+        axes.add_collection(LineCollection(list(points[graph.ends[members]]), colors=BLUE, lw=width))
+        axes.scatter(*points.T, s=2 * width**2, color="black", lw=0, zorder=2)
+        axes.set_aspect("equal")
+        axes.set_axis_off()
+    return axes.figure
+
+
+def _draw_estimates(axes: Any, positions: Any, estimates: list[Any]) -> None:
+    value, low, high = np.array([[item.log_value, *item.log_interval] for item in estimates]).T / math.log(10)
+    shown = np.isfinite(value)
+    axes.plot(np.asarray(positions)[shown], value[shown], color=BLUE, marker="." if shown.sum() < 40 else "")
+    floor = value[shown].min(initial=0)
+    axes.fill_between(positions, np.maximum(low, floor), high, where=shown, color=BLUE, alpha=0.25, lw=0)
+
+
+def polynomial(result: Any, path: Destination = None) -> Figure:
+    """The coefficients of a count by size, and the polynomial that they make."""
+    with canvas(path, 2) as (left, right):
+        _draw_estimates(left, np.arange(len(result.by_size)), result.by_size)
+        left.set(xlabel="size", ylabel="log₁₀ of the total", title=f"{result.model} by size")
+        if result.model == "reliability":
+            chances = np.linspace(0, 1, 101).round(2)
+            table = np.exp([[item.log_value, *item.log_interval] for item in map(result.at, chances.tolist())])
+            right.plot(chances, table[:, 0], color=BLUE)
+            right.fill_between(chances, table[:, 1], table[:, 2], color=BLUE, alpha=0.25, lw=0)
+            right.set(xlabel="p", ylabel="R(p)")
+        else:
+            fugacities = np.geomspace(0.01, 100, 61)
+            _draw_estimates(right, fugacities, [result.at(fugacity) for fugacity in fugacities.tolist()])
+            right.set(xlabel="fugacity λ", ylabel="log₁₀ Z(λ)", xscale="log")
+            plain_log_axis(right.xaxis)
+    return left.figure
+
+
+def ladder(result: Any, path: Destination = None) -> Figure:
+    """The ratio at each rung of a count."""
+    with canvas(path) as axes:
+        for number in sorted({rung.get("ladder", 0) for rung in result.ratios}):
+            rungs = [
+                [rung["log_ratio"], rung["log_stderr"]] for rung in result.ratios if rung.get("ladder", 0) == number
+            ]
+            logs, errors = np.ma.masked_invalid(rungs).T / math.log(10)
+            places = np.arange(1, len(logs) + 1)
+            axes.plot(places, logs, color=BLUE, marker="." if len(logs) < 40 else "")
+            axes.fill_between(places, logs - 2 * errors, logs + 2 * errors, color=BLUE, alpha=0.25, lw=0)
+        axes.set(xlabel="rung", ylabel="log₁₀ of the ratio, ± 2 standard errors")
+        axes.set_title(result.lines()[0], fontsize=9)
+    return axes.figure

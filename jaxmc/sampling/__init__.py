@@ -1,0 +1,1 @@
+"""Samples and marginals, each with what guarantees it."""

@@ -1,0 +1,91 @@
+"""Upper bounds on the distance from stationarity, by an L-lag coupling (Biswas, Jacob and Vanetti).
+
+The leader of each pair runs L steps ahead; then both share their choices. If they meet τ steps later,
+d(t) ≤ Σⱼ Pr[τ > t + jL]. L is chosen beyond the meeting times of a pilot, so the first term is nearly all.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv
+
+from jaxmc.chains.coupled import Couplable, Coupled, Leading, Pair
+from jaxmc.chains.reference import Reference
+from jaxmc.engine import progress
+from jaxmc.engine.device import in_parallel
+from jaxmc.engine.ensemble import Ensemble, Program
+from jaxmc.engine.streams import Seed
+
+PILOT_PAIRS = 128
+LAGS = 4  # how long a pair is followed
+
+
+def upper_limit(successes: np.ndarray, trials: int, risk: float) -> np.ndarray:
+    """Clopper and Pearson's one-sided limit on a probability."""
+    return np.where(successes < trials, betaincinv(successes + 1, np.maximum(trials - successes, 1), 1 - risk), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Meetings:
+    times: np.ndarray  # sorted, rounded up to a stride, and infinite for a pair that has not met
+    lag: int
+
+    @property
+    def all_met(self) -> bool:
+        return bool(np.isfinite(self.times[-1]))
+
+    def distance(self, steps: np.ndarray, risk: float) -> np.ndarray:
+        """A bound for all steps at once: the risk is shared among fixed numbers of pairs left apart."""
+        if not self.all_met:
+            return np.ones(len(steps))
+        pairs = len(self.times)
+        counts = np.unique(np.append(0, np.ceil(np.append(np.geomspace(1, pairs, 60), np.linspace(1, pairs, 200)))))
+        limits = upper_limit(counts, pairs, risk / len(counts))
+        later = np.asarray(steps) + self.lag * np.arange(LAGS + 1)[:, None]
+        still_apart = pairs - np.searchsorted(self.times, later, side="right")
+        terms = limits[np.searchsorted(counts, still_apart)]
+        return np.minimum(1, terms[0] + (terms * (still_apart > 0))[1:].sum(axis=0))
+
+
+def pairs_for(epsilon: float, risk: float) -> int:
+    """If this many pairs have all met, the next has too but for a chance of `epsilon`."""
+    return math.ceil(math.log(risk) / math.log1p(-epsilon))
+
+
+def couple(walk: Reference, scale: int, pairs: int, nanoseconds: float, seed: Seed) -> Meetings | None:
+    """Meeting times of `pairs` pairs, or None if they would take over `nanoseconds`.
+
+    `scale` is a number of steps in which each element is touched about once.
+    """
+    assert isinstance(walk.chain, Couplable)
+    stride = 1 << max(0, len(walk.start).bit_length() - 4)
+    start = Pair(walk.start, walk.start, np.uint32(0))
+    leading, coupled = (Program(chain, start, pairs) for chain in (Leading(walk.chain), Coupled(walk.chain, stride)))
+
+    def run(lag: int, count: int, seed: Seed) -> Meetings:
+        def follow(span: range) -> np.ndarray:
+            ensemble = Ensemble(leading, seed, span)
+            ensemble.advance(lag)
+            ensemble.program = coupled
+            apart, looks = np.ones(len(span), bool), 0
+            while apart.any() and (looks := looks + 1) <= 8 * LAGS:
+                ensemble.advance(lag // stride // 8, reported=False)
+                apart = ensemble.members(1)[:, 0]
+            strides = np.concatenate([state.strides_apart for state in ensemble.states])[: len(span)]
+            return np.where(apart, np.inf, stride * strides.astype(float))
+
+        times: list[np.ndarray] = []
+        with progress.stage("coupling", count * lag):
+            in_parallel(follow, leading.blocks(range(count)), times.append)
+        return Meetings(np.sort(np.concatenate(times)), lag)
+
+    lag, grain = 8 * scale, 8 * stride
+    while True:
+        lag = -(-lag // grain) * grain
+        pilot = run(lag, PILOT_PAIRS, seed.child("pilot", lag))
+        lag = max(grain, 2 * int(pilot.times[-1])) if pilot.all_met else 2 * LAGS * lag
+        if 4 * lag * pairs * walk.chain.cost > nanoseconds:
+            return None
+        if pilot.all_met:
+            return run(-(-lag // grain) * grain, pairs, seed)

@@ -1,0 +1,170 @@
+"""The verb `marginals`: each element's probability, exact from a Laplacian or with a standard error."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from flint import fmpq_mat
+
+from jaxmc import checks
+from jaxmc.chains.reference import heaviest_state, is_still, reference
+from jaxmc.counting.parts import weights_of
+from jaxmc.engine import progress
+from jaxmc.engine.device import in_parallel
+from jaxmc.engine.ensemble import Ensemble, Program
+from jaxmc.engine.streams import Seed
+from jaxmc.errors import InputError
+from jaxmc.graphs import Graph
+from jaxmc.matroids.base import Dual
+from jaxmc.matroids.graphic import GraphicMatroid
+from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Model, as_model
+from jaxmc.results import Result, Stopwatch
+from jaxmc.sampling.stationary import ROUND_BYTES, burn_in, draw
+
+QUANTILE = 1.96  # abs_error is the half-width of each element's 95 % interval
+CHAINS = 1024
+BIAS_SHARE = 0.05  # of abs_error, left by the burn-in
+LEAST_ERROR = 1e-5
+DENSE_VERTICES, EXACT_VERTICES = 5000, 150
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Marginals(Result):
+    task = "marginals"
+    elements: tuple[Any, ...]
+    value: np.ndarray
+    stderr: np.ndarray
+    method: str
+    steps: int
+
+    def heading(self) -> str:
+        return f"marginals of {self.model}: {self.method}, {self.seconds:.1f} s"
+
+    def rows(self) -> list[str]:
+        table = zip(self.elements, self.value, self.stderr, strict=True)
+        return [f"{label}\t{value:.6g}\t± {error:.2g}" for label, value, error in table]
+
+    def lines(self) -> list[str]:
+        return [self.heading(), *self.rows()[:20], *(["..."] if len(self.elements) > 20 else [])]
+
+
+def marginals(model: Model, abs_error: float = 0.005, seed: int | None = None) -> Marginals:
+    """Each element's probability, with a 95 % interval of half-width at most `abs_error`."""
+    watch, family, seed = Stopwatch(), as_model(model), checks.seed_or_fresh(seed)
+    if (abs_error := checks.positive(abs_error, "abs_error", below=1)) < LEAST_ERROR:
+        raise InputError(f"abs_error must be at least {LEAST_ERROR:g}")
+    family.require_states()
+    share, inner = (family.level / max(1, family.largest), family.bases) if isinstance(family, DownUp) else (1, family)
+    value, notes = _exact(inner), ()
+    if value is not None:
+        method, stderr, steps = "exact", np.zeros(len(value)), 0
+    else:
+        estimator = _from_samples if isinstance(inner, Matchings) and inner.size else _from_chains
+        method, (value, stderr, steps, notes) = "mcmc", estimator(inner, abs_error, Seed(seed).child("marginals"))
+    stamp = watch.stamp(family, seed, on_device=method != "exact")
+    return Marginals(
+        **stamp,
+        notes=notes,
+        elements=family.elements,
+        value=share * value,
+        stderr=share * stderr,
+        method=method,
+        steps=steps,
+    )
+
+
+def _exact(model: Family) -> np.ndarray | None:
+    value = np.zeros(len(model.ground))
+    if isinstance(model, Hypercube):
+        return value + 0.5
+    if is_still(model):
+        value[model.to_elements([])] = 1
+        return value
+    if not isinstance(model, MatroidModel) or model.size != model.matroid.rank():
+        return None
+    support, weights = sorted(model.by_weight), weights_of(model)
+    matroid, weights = model.matroid.minor(support, []), [weights[item] for item in support]
+    inside = np.zeros(model.items)
+    if isinstance(matroid, GraphicMatroid):
+        found = _in_tree(matroid.glued, weights)
+    elif isinstance(matroid, Dual) and isinstance(matroid.primal, GraphicMatroid):
+        found = _in_tree(matroid.primal.glued, [1 / weight for weight in weights])
+        found = None if found is None else 1 - found
+    else:
+        return None
+    if found is None:
+        return None
+    inside[support] = found
+    if model.kept is None:
+        return inside
+    value[list(model.kept)] = 1 - inside
+    return value
+
+
+def _in_tree(ends: np.ndarray, weights: list[Any]) -> np.ndarray | None:
+    """Kirchhoff: an edge's weight times the effective resistance between its ends."""
+    from scipy.linalg import inv
+
+    vertices, (u, v) = int(ends.max()) + 1, ends.T
+    if vertices > DENSE_VERTICES:
+        return None
+    top = max(weights)
+    values = np.where(u != v, [float(weight / top) for weight in weights], 0)
+    if vertices > 1 and values[u != v].min() > ROUNDING:
+        adjacency = Graph.numbered(ends).adjacency(values).toarray()
+        laplacian = (np.diag(adjacency.sum(axis=1)) - adjacency)[1:, 1:]
+        green = np.pad(inv(laplacian), ((1, 0), (1, 0)))
+        if 2.0**-52 * np.abs(laplacian).sum(axis=0).max() * green.max() * vertices < ROUNDING * 100:
+            return np.clip(values * (green[u, u] + green[v, v] - 2 * green[u, v]), 0, 1)
+    if vertices > EXACT_VERTICES:
+        return None
+    matrix = fmpq_mat(vertices, vertices)
+    matrix[0, 0] = 1  # a leak to ground changes no resistance between vertices
+    for (a, b), weight in zip(ends.tolist(), weights, strict=True):
+        for row, column, sign in ((a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)):
+            matrix[row, column] += sign * weight
+    green = matrix.inv()
+    pairs = zip(ends.tolist(), weights, strict=True)
+    return np.array([float(weight * (green[a, a] + green[b, b] - 2 * green[a, b])) for (a, b), weight in pairs])
+
+
+Found = tuple[np.ndarray, np.ndarray, int, tuple[str, ...]]
+
+
+def _from_samples(model: Family, abs_error: float, seed: Seed) -> Found:
+    count = math.ceil((QUANTILE / 2 / abs_error) ** 2) + 4
+    rows, hits, steps = max(1, 8 * ROUND_BYTES // model.items), np.zeros(model.items), 0
+    for first in range(0, count, rows):
+        members = np.zeros((min(rows, count - first), model.items), bool)
+        steps += draw(model, members, 4 * BIAS_SHARE * abs_error, 1, seed.child(first)).steps * len(members)
+        hits += members.sum(axis=0)
+    shrunk = (hits + 2) / (count + 4)  # never seeing an element does not make its error zero
+    return hits / count, np.sqrt(shrunk * (1 - shrunk) / count), steps, ()
+
+
+def _from_chains(model: Family, abs_error: float, seed: Seed) -> Found:
+    """Averages along independent chains. The spread between the chains gives the error."""
+    state, elements = heaviest_state(model), len(model.ground)
+    walk = reference(model, state, seed)
+    backing = burn_in(model, walk, state, BIAS_SHARE * abs_error, 1, CHAINS, seed)
+    gap = max(1, backing.steps // 20)  # about a relaxation time
+    program = Program(walk.chain, walk.start, CHAINS)
+    ensembles = [Ensemble(program, seed.child("chains"), span) for span in program.blocks(range(CHAINS))]
+    hits, looks, wanted = np.zeros((CHAINS, elements), np.uint32), 0, 8
+
+    def watch(ensemble: Ensemble) -> None:
+        for look in range(looks, wanted):
+            ensemble.advance(gap if look else backing.steps)
+            hits[ensemble.span.start : ensemble.span.stop] += ensemble.members(elements)
+
+    while True:
+        with progress.stage("marginals", CHAINS * (gap * (wanted - looks) + (0 if looks else backing.steps))):
+            in_parallel(watch, ensembles)
+        looks = wanted
+        unseen = 1.5 / CHAINS / max(1, looks / 20)  # looks a whole burn-in apart are as good as independent
+        stderr = np.hypot(hits.std(axis=0, ddof=1) / looks / math.sqrt(CHAINS), unseen)
+        if (excess := QUANTILE * stderr.max() / abs_error) <= 1:
+            return hits.mean(axis=0) / looks, stderr, CHAINS * (backing.steps + gap * (looks - 1)), walk.notes
+        wanted = math.ceil(1.1 * looks * excess**2)

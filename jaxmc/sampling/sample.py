@@ -1,0 +1,105 @@
+"""The verb `sample`, and its result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.engine.ensemble import run_chains
+from jaxmc.engine.streams import Seed
+from jaxmc.errors import InputError
+from jaxmc.models import Family, Model, as_model
+from jaxmc.results import Result, Stopwatch, plain, private
+from jaxmc.sampling.stationary import draw
+from jaxmc.sampling.walks import require_chain, start_of, walk
+
+MAX_RESULT_BYTES = 1 << 35
+MAX_STEPS = 10**13
+SHOWN = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Samples(Result):
+    """`np.asarray(samples)` is boolean, [samples, elements]."""
+
+    task = "sample"
+    steps: int
+    guarantee: str | None  # None after a number of steps that the user chose
+    epsilon: float | None
+    members: np.ndarray = private()
+    family: Family = private()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.members, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def labels(self, index: int) -> list[Any]:
+        """One sample's labels, in the elements' order."""
+        return self.family.ground.named(np.flatnonzero(self.members[index]).tolist())
+
+    def sets(self) -> list[frozenset[Any]]:
+        return [frozenset(self.labels(index)) for index in range(len(self))]
+
+    def to_dict(self) -> dict[str, Any]:
+        names = plain(self.family.elements)
+        samples = [[names[element] for element in np.flatnonzero(row).tolist()] for row in self.members]
+        return super().to_dict() | {"samples": samples}
+
+    def plot(self, path: str | Path | None = None, index: int = 0) -> Any:
+        """Draw one sample on its graph. Returns the matplotlib figure."""
+        from jaxmc import plots
+
+        if self.family.graph is None or not len(self):
+            raise InputError("only a sample of a graph's edges can be drawn")
+        return plots.on_graph(self.family.graph, self.members[checks.whole(index, "index", most=len(self) - 1)], path)
+
+    def heading(self) -> str:
+        backing = {
+            None: f"after {self.steps:,} steps",
+            "exact": "exact",
+            "proved": f"{self.steps:,} steps, the batch proved within {self.epsilon}",
+            "measured": f"{self.steps:,} steps, each measured within {self.epsilon}",
+        }
+        return (
+            f"{len(self):,} samples of {self.model}: {backing[self.guarantee]}, seed {self.seed}, {self.seconds:.1f} s"
+        )
+
+    def lines(self) -> list[str]:
+        shown = [f"  {checks.shown(self.labels(index))}" for index in range(min(SHOWN, len(self)))]
+        return [self.heading(), *shown, *(["  ..."] if len(self) > SHOWN else [])]
+
+
+def sample(
+    model: Model, n: int, steps: int | None = None, start: Any = None, epsilon: float = 1e-3, seed: int | None = None
+) -> Samples:
+    """`n` independent samples. With `steps`, each is the reference chain's state after exactly that many.
+
+    Without, `guarantee` is "exact", "proved" (the whole batch is within `epsilon` in total variation) or
+    "measured" (each sample is, by a coupling).
+    """
+    watch, family = Stopwatch(), as_model(model)
+    n = checks.whole(n, "the number of samples", most=MAX_RESULT_BYTES // max(1, len(family.ground)))
+    epsilon, seed = checks.positive(epsilon, "epsilon", below=1), checks.seed_or_fresh(seed)
+    family.require_states()
+    members, source = np.zeros((n, len(family.ground)), bool), Seed(seed).child("sample")
+    if steps is None:
+        guarantee, steps, notes = draw(
+            family, members, epsilon, n, source, None if start is None else family.state_of(start)
+        )
+    else:
+        guarantee, steps = None, checks.whole(steps, "steps", most=MAX_STEPS)
+        chain, state, notes = walk(require_chain(family), start_of(family, start), source)
+        run_chains(chain, state, source.child("chains"), steps, members)
+    return Samples(
+        **watch.stamp(family, seed),
+        notes=notes,
+        steps=steps,
+        guarantee=guarantee,
+        epsilon={None: None, "exact": 0.0}.get(guarantee, epsilon),
+        members=members,
+        family=family,
+    )
