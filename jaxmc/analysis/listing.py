@@ -15,6 +15,7 @@ from jaxmc.models import Family, Hypercube, Matchings, MatroidModel
 State = tuple[int, ...]
 
 MAX_CELLS = 20_000_000  # states × items: listing a state takes a pass over the items
+MAX_BASES = 200_000  # that are listed to weigh the sets of a lower level
 LAYER_WORK = 200_000  # items looked at for one lower bound
 
 
@@ -34,7 +35,7 @@ def log_states_at_least(model: Family) -> float:
         return len(model.ground) * math.log(2)
     if isinstance(model, Matchings):
         return max(len(model.heavy_set) * math.log(2), math.log1p(model.usable.sum()))
-    matroid = _positive_part(model)
+    matroid = positive_part(model)
     if model.size is None:
         return float(np.log1p(_layer_depths(matroid)).sum())
     if matroid.is_uniform():
@@ -52,14 +53,15 @@ def bases_holding(sets: Sequence[State], bases: Sequence[State], elements: int) 
     return [reduce(and_, (bits[e] for e in members)).bit_count() if members else len(bases) for members in sets]
 
 
-def _only_the_empty_set(model: Family) -> bool:
-    return model.size == 0 or model.fugacity == 0 or not model.heavy_set
-
-
-def _positive_part(model: Family) -> Matroid:
+def positive_part(model: Family) -> Matroid:
+    """The matroid of the items of positive weight."""
     assert isinstance(model, MatroidModel)
     whole = len(model.by_weight) == model.items
     return model.matroid if whole else model.matroid.minor(sorted(model.by_weight), [])
+
+
+def _only_the_empty_set(model: Family) -> bool:
+    return model.size == 0 or model.fugacity == 0 or not model.heavy_set
 
 
 def _layer_depths(matroid: Matroid) -> np.ndarray:
@@ -84,7 +86,7 @@ def _states(model: Family) -> Iterable[State]:
         return product(*((item, item + 1) for item in range(0, model.items, 2)))
     if isinstance(model, Matchings):
         return _matchings(model)
-    matroid, items = _positive_part(model), sorted(model.by_weight)
+    matroid, items = positive_part(model), sorted(model.by_weight)
     sizes = range(matroid.rank() + 1) if model.size is None else [model.size]
     found = chain.from_iterable(_sets_of_size(matroid, size) for size in sizes)
     return (tuple(items[element] for element in members) for members in found)

@@ -11,11 +11,10 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from jaxmc import checks
-from jaxmc.analysis.listing import State, bases_holding, list_states
+from jaxmc.analysis.listing import MAX_BASES, State, bases_holding, list_states
 from jaxmc.errors import InputError
 from jaxmc.models import DownUp, Family, Matchings
 
-MAX_BASES = 200_000  # that are listed to weigh the sets of a lower level
 MAX_DENSE_STATES = 2_500
 DENSE_SPEEDUP = 30  # of a dense product over a sparse one, for each entry
 
@@ -52,9 +51,12 @@ class SmallChain(ABC):
         self.log_stationary: np.ndarray = log_weights - heaviest - log_sum
         self.stationary: np.ndarray = np.exp(self.log_stationary)
 
-    @property
     @abstractmethod
-    def factors(self) -> tuple[Any, ...]: ...
+    def _factorise(self) -> tuple[Any, ...]: ...
+
+    @cached_property
+    def factors(self) -> tuple[Any, ...]:
+        return self._factorise() if len(self.states) > 1 else (csr_array(np.ones((1, 1))),)
 
     @cached_property
     def numbers(self) -> dict[State, int]:
@@ -68,15 +70,13 @@ class SmallChain(ABC):
     def labels(self, state: Sequence[int]) -> list[Any]:
         return self.model.ground.named(self.model.to_elements(state))
 
+    def named(self, number: int) -> frozenset[Any]:
+        return frozenset(self.labels(self.states[number]))
+
     @cached_property
     def transition(self) -> Any:
         first, *others = self.factors
         return (first @ others[0]).sorted_indices() if others else first
-
-    @property
-    def transition_entries(self) -> int:
-        """At least the number of non-zeros of `transition`, without building it."""
-        return self.step_cost
 
     @cached_property
     def _transposed(self) -> list[Any]:
@@ -91,6 +91,12 @@ class SmallChain(ABC):
         for factor in self._transposed:
             law = factor @ law
         return law
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """From each state, the mean of `values` one step later."""
+        for factor in reversed(self.factors):
+            values = factor @ values
+        return values
 
     def distances(self, start: Sequence[int], steps: Sequence[int]) -> np.ndarray:
         """The total variation from the stationary law after each of the ascending `steps`."""
@@ -125,11 +131,8 @@ def stochastic(matrix: np.ndarray) -> np.ndarray:
 class DownUpChain(SmallChain):
     """Go down to a face, then up to a state with the odds that reverse the way down."""
 
-    @cached_property
-    def factors(self) -> tuple[Any, ...]:
+    def _factorise(self) -> tuple[Any, ...]:
         count, size = len(self.states), self.model.size
-        if count == 1:
-            return csr_array(np.ones((1, 1))), csr_array(np.ones((1, 1)))
         state, _, face = drops(self.states, self.model.items)
         chance = np.full(len(state), 1 / (size or self.model.items))
         if size is None:  # the item picked may be absent, and then nothing is dropped
@@ -145,19 +148,12 @@ class DownUpChain(SmallChain):
         down = csr_array((chance, (state, face)), shape=(count, faces))
         return down, csr_array((odds / np.bincount(face, odds)[face], (face, state)), shape=(faces, count))
 
-    @property
-    def transition_entries(self) -> int:
-        return int((np.diff(self.factors[1].indptr).astype(np.int64) ** 2).sum())
-
 
 class MonomerDimerChain(SmallChain):
     model: Matchings
 
-    @cached_property
-    def factors(self) -> tuple[Any, ...]:
+    def _factorise(self) -> tuple[Any, ...]:
         count = len(self.states)
-        if count == 1:
-            return (csr_array(np.ones((1, 1))),)
         state, edge, face = drops(self.states, self.model.items)
         # One edge slides to another where both extend the same matching and they share exactly one end.
         corners = np.unique(face[:, None] << 32 | self.model.ends[edge], return_inverse=True)[1].ravel()
@@ -170,11 +166,15 @@ class MonomerDimerChain(SmallChain):
         return ((moves + diags_array(1 - moves.sum(axis=1))).tocsr(),)
 
 
-def small_chain(model: Family, limit: int) -> SmallChain | None:
-    """None if the chain has more than `limit` states, or is too wide to list: see MAX_CELLS and MAX_BASES."""
+def require_chain(model: Family) -> None:
     if isinstance(model, Matchings) and model.size is not None:
         raise InputError("matchings of a fixed size have no reference chain; use Matchings(graph, fugacity=...)")
     model.require_states()
+
+
+def small_chain(model: Family, limit: int) -> SmallChain | None:
+    """None if the chain has more than `limit` states, or is too wide to list: see MAX_CELLS and MAX_BASES."""
+    require_chain(model)
     if isinstance(model, DownUp) and model.level < model.largest:
         return _lower_level(model, limit)
     if (states := list_states(model, limit)) is None:

@@ -1,0 +1,161 @@
+"""The verb `analyze`."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.analysis import spectrum
+from jaxmc.analysis.bounds import mixing_bounds
+from jaxmc.analysis.paths import Congestion, congestion_of, why_no_congestion
+from jaxmc.analysis.refusal import MAX_STATES, chain_or_refusal
+from jaxmc.analysis.states import SmallChain
+from jaxmc.analysis.worst_start import MAX_STARTS, Worst, worst_start
+from jaxmc.errors import InputError
+from jaxmc.ground import listed
+from jaxmc.models import Model, as_model
+from jaxmc.results import Result, Stopwatch, plain, private
+
+SMALLEST_EPSILON = 1e-10  # a distance is good to about 1e-15
+CURVE_POINTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The total variation from `start` after each of `steps`."""
+
+    start: list[Any]
+    steps: np.ndarray
+    distance: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Analysis(Result):
+    """What needs all pairs of states is computed on first use, and is None where the chain is too large for it."""
+
+    task = "analyze"
+    epsilon: float
+    n_states: int
+    reversible: bool
+    spectral_gap: float | None
+    chain: SmallChain = private()
+
+    @cached_property
+    def states(self) -> list[frozenset[Any]]:
+        """By their labels, in the order of the rows of `transition`."""
+        return [self.chain.named(number) for number in range(self.n_states)]
+
+    @property
+    def transition(self) -> Any:
+        return self.chain.transition
+
+    @property
+    def stationary(self) -> np.ndarray:
+        return self.chain.stationary
+
+    @cached_property
+    def _worst(self) -> Worst | None:
+        return worst_start(self.chain, self.epsilon)
+
+    @property
+    def t_mix(self) -> int | None:
+        """The first time at which every start is within `epsilon`."""
+        return None if self._worst is None else self._worst.steps
+
+    @property
+    def worst_start(self) -> list[Any] | None:
+        return None if self._worst is None else self.chain.labels(self.chain.states[self._worst.start])
+
+    @cached_property
+    def paths(self) -> Congestion | None:
+        """The standard canonical paths, with their worst transition."""
+        return None if why_no_congestion(self.chain) else congestion_of(self.chain)
+
+    @property
+    def congestion(self) -> float | None:
+        return None if self.paths is None else self.paths.value
+
+    @cached_property
+    def log_sobolev(self) -> spectrum.LogSobolev | None:
+        return None if self.spectral_gap is None else spectrum.log_sobolev(self.chain, self.spectral_gap)
+
+    @cached_property
+    def bounds(self) -> dict[str, int]:
+        """Each proved bound on `t_mix` that applies, the least first."""
+        return mixing_bounds(self.chain, self.epsilon, self.spectral_gap, self.congestion)
+
+    def curve(self, start: Any = None, steps: Sequence[int] | None = None) -> Curve:
+        """By default from the worst start up to twice `t_mix`; where that is None, from a least likely state up to
+        the bound that the gap gives.
+        """
+        chain = self.chain
+        if start is not None:
+            state = chain.model.state_of(start)
+        else:
+            state = chain.states[int(chain.log_stationary.argmin()) if self._worst is None else self._worst.start]
+        times = self._times() if steps is None else [checks.whole(step, "a step") for step in listed(steps, "steps")]
+        return Curve(chain.labels(state), np.array(times, int), chain.distances(state, times))
+
+    def _times(self) -> list[int]:
+        last = self.bounds.get("spectral_gap") if self.t_mix is None else 2 * self.t_mix
+        if last is None:
+            raise InputError("give the steps: this chain is too slow for its mixing time to be known")
+        return list(range(0, last + 1, max(1, math.ceil(last / CURVE_POINTS))))
+
+    def omissions(self) -> list[str]:
+        """Why each value that is None is so."""
+        slow = "the chain is too slow for it to be computed"
+        many = f"there are more than {MAX_STARTS:,} states; use mix, or the curve from one start"
+        reasons = {
+            "spectral gap or log-Sobolev constant": self.spectral_gap is None and slow,
+            "t_mix": self.t_mix is None and (many if self.n_states > MAX_STARTS else slow),
+            "congestion": why_no_congestion(self.chain),
+        }
+        return [f"no {name}: {reason}" for name, reason in reasons.items() if reason]
+
+    def to_dict(self) -> dict[str, Any]:
+        begun = time.perf_counter()
+        names = ("t_mix", "worst_start", "congestion", "paths", "log_sobolev", "bounds")
+        found = {name: plain(getattr(self, name)) for name in names}
+        found |= {"notes": [*self.notes, *self.omissions()], "seconds": self.seconds + time.perf_counter() - begun}
+        return super().to_dict() | found
+
+    def lines(self) -> list[str]:
+        states = f"{self.n_states:,} state{'s' * (self.n_states > 1)}"
+        lines = [f"{self.model}: {states}, {'reversible' if self.reversible else 'NOT REVERSIBLE'}"]
+        if self.spectral_gap is not None and self.log_sobolev is not None:
+            lines.append(f"  spectral gap {self.spectral_gap:.6g}")
+            lower, upper = self.log_sobolev.lower, self.log_sobolev.upper
+            lines.append(f"  modified log-Sobolev constant from {lower:.6g} (proved) to {upper:.6g}")
+        if self.paths is not None:
+            lines.append(f"  congestion {self.paths.value:.6g}, by {self.paths.paths} paths")
+        if self.bounds or self.t_mix is not None:
+            lines.append(f"  steps to within {self.epsilon:g} from the worst start:")
+        if self.t_mix is not None:
+            lines.append(f"    {'exact':<16}{self.t_mix:>12,}")
+        for name, steps in self.bounds.items():
+            slack = f"  {steps / self.t_mix:,.1f}×" if self.t_mix else ""
+            lines.append(f"    {name:<16}{f'≤ {steps:,}':>12}{slack}")
+        return lines + [f"note: {omission}" for omission in self.omissions()]
+
+
+def analyze(model: Model, epsilon: float = 0.25) -> Analysis:
+    """A small chain, exactly: its states, matrix, gap, mixing time, congestion, and each proved bound."""
+    watch, family = Stopwatch(), as_model(model)
+    if (epsilon := checks.positive(epsilon, "epsilon", below=1)) < SMALLEST_EPSILON:
+        raise InputError(f"epsilon must be at least {SMALLEST_EPSILON:g}, or rounding would decide the mixing time")
+    chain = chain_or_refusal(family, MAX_STATES, "analyze")
+    reversible, gap = spectrum.is_reversible(chain), spectrum.spectral_gap(chain)
+    return Analysis(
+        **watch.stamp(family, None, on_device=False),
+        epsilon=epsilon,
+        n_states=len(chain.states),
+        reversible=reversible,
+        spectral_gap=gap,
+        chain=chain,
+    )

@@ -1,0 +1,103 @@
+"""The standard canonical paths, one pair of states at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from operator import xor
+from typing import Any, NamedTuple
+
+from jaxmc import checks
+from jaxmc.analysis.states import require_chain
+from jaxmc.errors import InputError
+from jaxmc.models import Family, Hypercube, Matchings, MatroidModel, Model, as_model
+
+Items = frozenset[int]
+Labels = frozenset[Any]
+PathFunction = Callable[[Labels, Labels], Iterable[Any]]
+
+
+class Move(NamedTuple):
+    changed: Items
+    opened: int | None = None  # for a slide round a cycle, the edge that was removed to open it
+
+
+def bit_fixing_path(model: Model, x: Any, y: Any) -> list[Labels]:
+    """The states from x to y on a hypercube, correcting bits from the first to the last."""
+    return _labelled_path(model_of_kind(model, Hypercube, "bit-fixing needs a Hypercube"), x, y)
+
+
+def exchange_path(model: Model, x: Any, y: Any) -> list[Labels]:
+    """The states from x to y that trade the first element that y lacks for the first element of y that fits.
+
+    Where sizes vary, a step may only drop or only add. For spanning sets the rule applies to the complements.
+    """
+    return _labelled_path(model_of_kind(model, MatroidModel, "exchange paths need a model of a matroid"), x, y)
+
+
+def unwinding_path(model: Model, x: Any, y: Any) -> list[Labels]:
+    """The matchings from x to y that unwind the paths and cycles of x ⊕ y, in the order of their first edges."""
+    return _labelled_path(model_of_kind(model, Matchings, "unwinding needs a model of matchings"), x, y)
+
+
+def model_of_kind(model: Model, kind: type[Family], need: str) -> Any:
+    if not isinstance(model, kind):
+        raise InputError(f"{need}, not {type(model).__name__}")
+    require_chain(as_model(model))
+    return model
+
+
+def labels_of(model: Family, state: Iterable[int]) -> Labels:
+    return frozenset(model.ground.named(model.to_elements(state)))
+
+
+def items_of(model: Family, labels: Any) -> Items:
+    try:
+        return frozenset(model.state_of(labels))
+    except InputError as error:
+        raise InputError(str(error).replace("the start", checks.shown(labels), 1)) from None
+
+
+def _labelled_path(model: Family, x: Any, y: Any) -> list[Labels]:
+    return [labels_of(model, state) for state in standard_path(model, items_of(model, x), items_of(model, y))]
+
+
+def standard_path(model: Family, x: Items, y: Items) -> list[Items]:
+    """Bit-fixing is the exchange path of the hypercube's matroid."""
+    moves = unwinding(model.ends.tolist(), x, y) if isinstance(model, Matchings) else _exchanges(model, x, y)
+    return list(accumulate((move.changed for move in moves), xor, initial=x))
+
+
+def _exchanges(model: Family, x: Items, y: Items) -> Iterator[Move]:
+    while x != y:
+        rest = x - {min(x - y, default=None)}
+        following = frozenset(model.greedy([*rest, *sorted(y - rest)])[: len(rest) + 1])
+        yield Move(x ^ following)
+        x = following
+
+
+def unwinding(ends: Sequence[Sequence[int]], x: Items, y: Items) -> Iterator[Move]:
+    """Along each path or cycle: remove the first edge if x has it, slide, and add the last edge if y has it."""
+    for edges, is_cycle in _components(ends, x, y):
+        removed = edges.pop(0) if edges[0] in x else None
+        if removed is not None:
+            yield Move(frozenset([removed]))
+        for place in range(0, len(edges), 2):
+            changed = frozenset(edges[place : place + 2])
+            yield Move(changed, removed if is_cycle and len(changed) == 2 else None)
+
+
+def _components(ends: Sequence[Sequence[int]], x: Items, y: Items) -> Iterator[tuple[list[int], bool]]:
+    """The edges of each path of x ⊕ y from its lower end, and of each cycle from x's edge at its lowest vertex."""
+    edges_at: dict[int, list[int]] = {}
+    for edge in [*(x - y), *(y - x)]:
+        for vertex in ends[edge]:
+            edges_at.setdefault(vertex, []).append(edge)
+    unseen, found = set(x ^ y), []
+    for start in sorted(edges_at, key=lambda vertex: (len(edges_at[vertex]), vertex)):  # ends of paths first
+        vertex, edges = start, []
+        while onward := [edge for edge in edges_at[vertex] if edge in unseen]:
+            unseen.remove(onward[0])
+            edges.append(onward[0])
+            vertex = sum(ends[onward[0]]) - vertex
+        if edges:
+            found.append((edges, vertex == start))
+    return iter(sorted(found, key=lambda component: min(component[0])))
