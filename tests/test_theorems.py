@@ -1,0 +1,181 @@
+"""Each proved bound holds on chains that are solved exactly."""
+
+import math
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import rel_entr
+from scipy.stats import binom
+from test_analysis_cases import CASES, MATROID_CASES, distances, matching_cases, simple_graphs
+
+import jaxmc
+from jaxmc import theorems
+from jaxmc.analysis import paths
+from jaxmc.analysis.analyze import analyze
+
+EPSILONS = st.sampled_from([0.25, 0.6, 1e-3])
+ROUNDING = 1e-11
+
+
+def solved(case, epsilon=0.25):
+    found = analyze(case.model, epsilon)
+    return found, *case.chain(found.states)
+
+
+@given(CASES)
+def test_the_chains_are_reversible_with_no_negative_eigenvalue(case):
+    _, stationary, matrix = solved(case)
+    np.testing.assert_allclose(stationary[:, None] * matrix, stationary * matrix.T)
+    assert np.linalg.eigvals(matrix).real.min() > -ROUNDING
+    assert not isinstance(case.model, jaxmc.Matchings) or matrix.diagonal().min() >= 0.5 - ROUNDING
+
+
+@settings(max_examples=80)
+@given(CASES, EPSILONS)
+def test_congestion_bounds_the_gap_and_each_start(case, epsilon):
+    found, stationary, matrix = solved(case, epsilon)
+    assert found.n_states == 1 or found.spectral_gap * found.congestion >= 1 - 1e-9
+    for start in (stationary.argmin(), stationary.argmax()):
+        steps = math.ceil(found.congestion * math.log(1 / (epsilon * stationary[start])))
+        assert distances(stationary, matrix, steps)[start] <= epsilon
+    assert found.t_mix <= min(found.bounds.values())
+
+
+@given(CASES)
+def test_the_gap_bounds_the_log_sobolev_constant(case):
+    found, stationary, _ = solved(case)
+    if (least := stationary.min()) < 0.49:
+        weak = 4 * found.spectral_gap * (1 - 2 * least) / math.log(1 / least - 1)
+        assert weak <= found.log_sobolev.lower + ROUNDING
+        assert found.log_sobolev.lower <= found.log_sobolev.upper <= 2 * found.spectral_gap
+
+
+@settings(max_examples=80)
+@given(CASES, EPSILONS, st.data())
+def test_the_proved_decay_holds_from_any_start(case, epsilon, data):
+    found, stationary, matrix = solved(case)
+    start = data.draw(st.integers(0, found.n_states - 1))
+    state = case.model.state_of(found.states[start])
+    if not isinstance(case.model, jaxmc.DownUp):
+        assert theorems.surprise(case.model, state) >= -math.log(stationary[start]) - ROUNDING
+    if (decay := theorems.proved_decay(case.model, state)) is not None:
+        assert distances(stationary, matrix, decay.steps(epsilon))[start] <= epsilon
+        for steps in (0, 1, 4, 30):
+            assert distances(stationary, matrix, steps)[start] <= decay.distance(steps) + ROUNDING
+
+
+@given(MATROID_CASES, EPSILONS)
+def test_exchange_shrinks_the_divergence(case, epsilon):
+    found, stationary, matrix = solved(case, epsilon)
+    slots = max(1, len(case.model.elements) if case.model.size is None else case.model.size)
+    for steps in range(12):
+        divergence = rel_entr(np.linalg.matrix_power(matrix, steps), stationary).sum(axis=1)
+        assert (divergence <= (1 - 1 / slots) ** steps * -np.log(stationary) + ROUNDING).all()
+        assert (2 * distances(stationary, matrix, steps) ** 2 <= divergence + ROUNDING).all()
+    surprise = -math.log(stationary.min())
+    by_entropy = slots * (math.log(max(surprise, 1)) + math.log(1 / (2 * epsilon**2)))
+    assert found.t_mix <= found.bounds["entropy"] == math.ceil(max(0, by_entropy))
+    assert found.t_mix <= found.bounds["rank"] == math.ceil(slots * (surprise - math.log(epsilon)))
+    assert found.spectral_gap >= 1 / slots - ROUNDING
+
+
+@given(MATROID_CASES, EPSILONS)
+def test_a_heaviest_start_and_a_whole_batch(case, epsilon):
+    found, stationary, matrix = solved(case)
+    n, size, start = len(case.model.elements), case.model.size, stationary.argmax()
+    assert 1 / stationary[start] <= (2**n if size is None else math.comb(n, size)) * (1 + ROUNDING)
+    decay = theorems.entropy_decay(n if size is None else size, -math.log(stationary[start]))
+    law = np.linalg.matrix_power(matrix, decay.steps(epsilon, chains=2))[start]
+    assert np.abs(np.outer(law, law) - np.outer(stationary, stationary)).sum() / 2 <= epsilon
+    law = np.linalg.matrix_power(matrix, decay.steps(epsilon, chains=1000))[start]
+    assert 1000 * rel_entr(law, found.stationary).sum() <= 2 * epsilon**2
+
+
+@given(matching_cases(simple_graphs(), weighted=False), EPSILONS)
+def test_the_congestion_of_matchings(case, epsilon):
+    found, graph = analyze(case.model, epsilon), case.model.graph
+    bound = 2 * len(graph.ends) * len(graph.vertices) * max(1, float(case.model.fugacity))
+    assert found.congestion <= bound
+    assert found.bounds["jerrum_sinclair"] == math.ceil(bound * math.log(1 / (epsilon * found.stationary.min())))
+
+
+def test_parallel_edges_break_the_encoding_of_matchings():
+    """A square with two adjacent sides twelve-fold. The code does not say which of the twelve opened the cycle."""
+    model = jaxmc.Matchings([(0, 1)] * 12 + [(1, 2), (2, 3)] + [(3, 0)] * 12)
+    found = analyze(model)
+    assert not paths.check_encoding(model)
+    assert found.congestion > 2 * 26 * 4
+    assert found.bounds["jerrum_sinclair"] >= found.bounds["canonical_paths"]
+
+
+def lumped_mixing_time(n, on, off, start):
+    """Of n bits, one of which is picked and then turned on or off with these chances. From a start where all agree,
+    the number that are on tells as much as the bits do.
+    """
+    ones = np.arange(n + 1)
+    up, down = on * (n - ones) / n, off * ones / n
+    law, stationary, steps = (ones == start) * 1.0, binom.pmf(ones, n, on / (on + off)), 0
+    while np.abs(law - stationary).sum() / 2 > 0.25 + 1e-14:
+        law, steps = law * (1 - up - down) + np.roll(law * up, 1) + np.roll(law * down, -1), steps + 1
+    return steps
+
+
+@pytest.mark.parametrize(("n", "t_mix", "bound"), [(16, 29, 72), (64, 162, 376), (256, 825, 1858), (1024, 4009, 8852)])
+def test_the_hypercube_and_its_exchange_bound(n, t_mix, bound):
+    model = jaxmc.Hypercube(n)
+    assert lumped_mixing_time(n, 0.5, 0.5, 0) == t_mix
+    unrounded = n * (math.log(n * math.log(2)) + math.log(8))
+    assert round(unrounded) == bound
+    assert theorems.proved_decay(model, model.state_of([])).steps(0.25) == math.ceil(unrounded)
+    assert n * math.log(n) / 2 < t_mix < n * math.log(n) / 2 + n / 2
+
+
+@given(st.integers(1, 9), EPSILONS)
+def test_the_bounds_on_the_hypercube(n, epsilon):
+    found = analyze(jaxmc.Hypercube(n), epsilon)
+    assert found.congestion <= n**2
+    assert found.t_mix <= found.bounds["canonical_paths"] <= found.bounds["pair_counting"] < found.bounds["encoding"]
+    steps = found.bounds["coupling"]
+    assert steps == math.ceil(n * math.log(n) + n * math.log(1 / epsilon))
+    some_bit_unpicked = sum((-1) ** (k + 1) * math.comb(n, k) * (1 - k / n) ** steps for k in range(1, n + 1))
+    assert found.curve([], [steps]).distance[0] - ROUNDING <= some_bit_unpicked <= epsilon
+    assert analyze(jaxmc.Hypercube(n)).t_mix == lumped_mixing_time(n, 0.5, 0.5, 0)
+
+
+def test_the_short_bound_for_matchings_is_false():
+    def disjoint_edges(count):
+        return jaxmc.Matchings([(2 * edge, 2 * edge + 1) for edge in range(count)], fugacity=0.01)
+
+    assert analyze(disjoint_edges(8)).t_mix == lumped_mixing_time(8, 0.01 / 2, 1 / 2, 8)
+    truth, mean_activity = lumped_mixing_time(50, 0.01 / 2, 1 / 2, 50), 100 * 0.01
+    short = 4 * 50 * (mean_activity * math.log(mean_activity) + math.log(4))
+    assert (round(short), truth) == (277, 450)
+    assert theorems.proved_decay(disjoint_edges(50), range(50)).steps(0.25) >= truth
+
+
+def maximal_coupling(matrix):
+    """The chain of the pairs that have not met, when each step meets with the greatest chance."""
+    count = len(matrix)
+    joint = np.zeros((count,) * 4)
+    for x, y in product(range(count), repeat=2):
+        shared = np.minimum(matrix[x], matrix[y])
+        if shared.sum() < 1 - 1e-12:
+            joint[x, y] = np.outer(matrix[x] - shared, matrix[y] - shared) / (1 - shared.sum())
+    return joint.reshape(count**2, count**2)
+
+
+@given(CASES.filter(lambda case: 1 < len(case.weights) <= 16), st.integers(1, 4))
+def test_couplings_bound_the_distance(case, lag):
+    found, stationary, matrix = solved(case)
+    joint, start, apart = maximal_coupling(matrix), np.eye(len(matrix))[0], 1 - np.eye(len(matrix))
+    with_stationary = (np.outer(start, stationary) * apart).ravel()
+    lagged = (np.outer(start @ np.linalg.matrix_power(matrix, lag), start) * apart).ravel()
+    # E max(0, ⌈(T − L − t)/L⌉) is the sum over j ≥ 0 of Pr[T − L > t + jL].
+    lags_to_meet = np.linalg.solve(np.eye(len(joint)) - np.linalg.matrix_power(joint, lag), np.ones(len(joint)))
+    for distance in found.curve(found.states[0], range(10)).distance:
+        assert distance <= with_stationary.sum() + ROUNDING
+        assert distance <= lagged @ lags_to_meet + 1e-8
+        with_stationary, lagged = with_stationary @ joint, lagged @ joint
