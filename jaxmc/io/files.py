@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxmc.errors import InputError
 
 MAX_FILE_BYTES = 256 << 20
-MAX_LINES = 30_000_000
+MAX_LINES = 10_000_000
 MAX_GRAPHS = 300_000
 STANDARD_INPUT = "-"
 

@@ -7,9 +7,7 @@ from jaxmc.errors import InputError
 from jaxmc.io.files import LineError
 from jaxmc.io.numerals import exact_values, is_integer, is_number
 from jaxmc.io.records import Edges, Matrix
-from jaxmc.io.tables import Row, Table
-
-TITLE_ROWS = 10
+from jaxmc.io.tables import TITLE_ROWS, Row, Table
 
 
 def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matrix:
@@ -21,22 +19,10 @@ def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matr
     width = table.usual_width()
     checks.matrix_shape(len(table.rows), width)
     table.require_width(width, width)
+    if width > 1 and ((header and not header[0]) or not any(is_number(row[0]) or not row[0] for row in table.rows)):
+        header, width = header[1:] if len(header) == width else header, width - 1
+        _take_row_labels(table, header)
     rows = table.rows
-    if width > 1 and ((header and not header[0]) or not any(is_number(row[0]) or not row[0] for row in rows)):
-        if len(header) == width:
-            header = header[1:]
-        if (
-            header
-            and len(rows) == len(header)
-            and set(header) == {row[0] for row in rows}
-            and header != tuple(row[0] for row in rows)
-        ):
-            header, order = header, {name: place for place, name in enumerate(header)}
-            table.notes.append("the rows were put in the order of the columns of the same names")
-            table.lines = [line for _, line in sorted(zip((order[row[0]] for row in rows), table.lines, strict=True))]
-            rows = sorted(rows, key=lambda row: order[row[0]])
-        table.notes.append(f"the first column was skipped as row labels: {checks.shown(rows[0][0])}, ...")
-        rows, width = [row[1:] for row in rows], width - 1
     if header and table.separator and len(header) > width:
         raise LineError(table.lines[0], f"the header has {len(header)} columns, but the rows have {width}")
     if not stated:
@@ -63,6 +49,14 @@ def _take_titles(table: Table, width: int) -> Row:
         else:
             break
     return header
+
+
+def _take_row_labels(table: Table, header: Row) -> None:
+    labels = tuple(row[0] for row in table.rows)
+    if labels != header and sorted(labels) == sorted(header):
+        raise LineError(table.lines[0], "the rows have the labels of the columns in another order; sort them alike")
+    table.notes.append(f"the first column was skipped as row labels: {checks.shown(labels[0])}, ...")
+    table.rows = [row[1:] for row in table.rows]
 
 
 def _is_indexed(table: Table) -> bool:

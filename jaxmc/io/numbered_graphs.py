@@ -9,6 +9,9 @@ from jaxmc.io.files import MAX_GRAPHS, LineError, word_lines
 from jaxmc.io.numerals import declared_count, is_number, is_zero, natural
 from jaxmc.io.records import Edges
 
+MAX_GRAPH6_VERTICES = 5_000
+MAX_SPARSE6_VERTICES = 1_000_000
+
 
 def read_dimacs(text: str) -> Edges:
     lines = [(line, words) for line, words in word_lines(text) if words[0].lower() != "c"]
@@ -28,7 +31,8 @@ def read_dimacs(text: str) -> Edges:
         if len(fields) not in (2, 3):
             raise LineError(line, f"expected an edge 'e U V', with at most a weight after it, not {_shown(words)}")
         edges.undirected &= tag != "a"
-        edges.add(line, *(natural(word, line, "a vertex", 1, size) for word in fields[:2]), *fields[2:])
+        u, v = (natural(word, line, "a vertex", 1, size) for word in fields[:2])
+        edges.add(line, u, v, *fields[2:])
     _check_edge_count(edges, count, header)
     if vertex_lines:
         edges.notes.append(f"{vertex_lines:,} lines of data on vertices are not used")
@@ -118,9 +122,9 @@ def _graph6_size(code: str, line: int) -> int:
         raise LineError(line, f"{checks.shown(code)} is not graph6 or sparse6")
     digits = found[1] or found[2] or found[3]
     size = sum(ord(digit) - 63 << 6 * place for place, digit in enumerate(reversed(digits)))
-    if code[0] != ":" and size * size > checks.MAX_MATRIX_CELLS:
-        raise LineError(line, f"graph6 with {size:,} vertices passes the limit of {checks.MAX_MATRIX_CELLS:,} entries")
-    return declared_count(str(size), line, "vertices")
+    if size > (most := MAX_SPARSE6_VERTICES if code[0] == ":" else MAX_GRAPH6_VERTICES):
+        raise LineError(line, f"{size:,} vertices are more than this format's limit of {most:,}")
+    return size
 
 
 def _decoded(code: str, line: int) -> Edges:

@@ -12,6 +12,7 @@ from jaxmc.graphs import Graph, pair_codes
 from jaxmc.io.numerals import exact_values, is_integer
 
 MATRIX_CHOICES = "--field F reads a linear matroid, and --format adjacency an adjacency matrix"
+TABLE_CHOICES = f"--format edgelist reads an edge list, {MATRIX_CHOICES}"
 
 
 @dataclass
@@ -67,7 +68,7 @@ def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tup
     if not weighted and any(edges.weights):
         edges.notes.append("the file has weights, which are not used; --weighted uses them")
     graph = Graph.named(edges.pairs, edges.vertices)
-    if not edges.pairs or len(graph.ground.labels[0]) == 2:  # a label has a key only if some edges are parallel
+    if not edges.pairs or graph.ground.labels[0] == edges.pairs[0]:  # labels get keys if any edges are parallel
         return graph, weights
     _, first, pair_of = np.unique(pair_codes(graph.ends), return_index=True, return_inverse=True)
     twin = first[pair_of]

@@ -82,8 +82,9 @@ def fingerprint(source: str, base: Path | None = None) -> str:
 def _naming(source: str) -> Iterator[None]:
     try:
         yield
-    except InputError as error:
-        raise InputError(f"{'standard input' if source == STANDARD_INPUT else source}: {error}") from None
+    except (InputError, MemoryError) as error:
+        cause = error if isinstance(error, InputError) else "there is not enough memory to read it"
+        raise InputError(f"{'standard input' if source == STANDARD_INPUT else source}: {cause}") from None
 
 
 def _path(source: str, base: Path | None) -> Path | None:

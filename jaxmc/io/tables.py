@@ -11,6 +11,7 @@ from jaxmc.io.files import LineError, line_at
 from jaxmc.io.numerals import is_number, may_be_thousands
 
 SAMPLE_LINES = 100
+TITLE_ROWS = 10
 Row = tuple[str, ...]
 
 
@@ -21,6 +22,7 @@ class Table:
     separator: str | None = None  # None for any run of white space
     comments: list[tuple[int, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_brackets: bool = False
 
     def skip(self, role: str) -> Row:
         """Take off the first row, and say so."""
@@ -44,31 +46,61 @@ class Table:
 def read_table(text: str) -> Table:
     if re.match(r"(?:\s*+[#%].*+)*+\s*+[\[{][\s\[{]*+[-+.0-9]", text):
         return _bracketed(text)
-    stripped = list(map(str.strip, text.split("\n")))
-    lines = [line for line, content in enumerate(stripped, 1) if content and content[0] not in "#%"]
-    checks.element_count(len(lines) - SAMPLE_LINES)
-    comments = [(line, content) for line, content in enumerate(stripped, 1) if content and content[0] in "#%"]
-    table = Table([], lines, _separator([stripped[line - 1] for line in lines[-SAMPLE_LINES:]]), comments)
-    if table.separator == "\t":  # a leading tab is an empty cell
-        stripped = text.split("\n")
-    contents = [stripped[line - 1] for line in lines]
-    del stripped
-    if table.separator is None and "{" in text:  # networkx writes an edge's attributes after it, as a dict
-        contents = [re.sub(r"(?<=\s)(\{.*\})$", _quoted, content) for content in contents]
-        text = '"'
-    if table.separator is None and " # " in text.replace("\t", " "):
-        contents = [content if '"' in content else re.split(r"\s#\s", content)[0] for content in contents]
-    if table.separator is None and '"' not in text:
+    table, contents = _data_lines(text)
+    if table.separator is None and ("{" in text or any("#" in content for content in contents)):
+        contents = [_without_extras(content) for content in contents]
+    if table.separator is None and not any('"' in content for content in contents):
         table.rows = list(map(tuple, map(str.split, contents)))
     else:
         _split_cells(table, contents)
     if not table.rows:
         raise InputError("there is no data: the file is empty, or has only comments")
-    if inner := [line for line, _ in comments if line > table.lines[0]]:
-        table.notes.append(f"lines that start with # or % are comments: {len(inner):,} skipped, from line {inner[0]}")
+    _note_comments(table)
     if table.separator == ";":
         _note_points(table)
     return table
+
+
+def _data_lines(text: str) -> tuple[Table, list[str]]:
+    """A table that lacks only its rows, and the text of each."""
+    stripped = list(map(str.strip, text.split("\n")))
+    lines = [line for line, content in enumerate(stripped, 1) if content and content[0] not in "#%"]
+    comments = [(line, content) for line, content in enumerate(stripped, 1) if content and content[0] in "#%"]
+    sample = [stripped[line - 1] for line in lines[:1] + lines[1:][-SAMPLE_LINES:]]
+    separator = _separator(sample)
+    if sample:
+        _check_size(len(lines), sample[len(sample) // 2], separator)
+    if separator == "\t":  # a leading tab is an empty cell
+        stripped = text.split("\n")
+    return Table([], lines, separator, comments), [stripped[line - 1] for line in lines]
+
+
+def _check_size(height: int, typical: str, separator: str | None) -> None:
+    """Before the cells take up memory, and with room for a header and a column of labels."""
+    most = min(checks.MAX_MATRIX_CELLS // max(height - 2, 1), checks.MAX_ELEMENTS) + 1
+    if len(typical.strip(separator).split(separator, most)) > most:
+        limits = f"{checks.MAX_MATRIX_CELLS:,} entries or {checks.MAX_ELEMENTS:,} columns"
+        raise InputError(f"the table has more than the limit of {limits}")
+
+
+def _without_extras(content: str) -> str:
+    """Take off a comment at the end, and make one cell of the dict of attributes that networkx writes."""
+    if content.endswith("}"):
+        return re.sub(r"(?<=\s)(\{.*)", _quoted, content)
+    return content if '"' in content else re.split(r"\s#\s", content)[0]
+
+
+def _note_comments(table: Table) -> None:
+    """Comments that could be data: those among the rows, and those shaped like a row."""
+    doubtful = []
+    for line, comment in table.comments:
+        if re.match(r"#(N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?|##+[,;\t]+[-0-9])", comment):
+            raise LineError(line, f"{checks.shown(comment)} starts with a spreadsheet's error value")
+        is_row_shaped = comment[1:2].strip() and len(comment.split(table.separator)) == len(table.rows[-1])
+        if line > table.lines[0] or is_row_shaped:
+            doubtful.append(line)
+    if doubtful:
+        table.notes.append(f"lines that start with # or % were skipped as comments, such as line {doubtful[0]}")
 
 
 def _quoted(found: re.Match[str]) -> str:
@@ -94,7 +126,8 @@ def _separator(sample: list[str]) -> str | None:
     if most(r"[^,;\s] *\t+ *[^,;\s]"):
         only_aligned = len(set(map(len, words))) == 1 and all(is_number(word) for row in words for word in row)
         return None if only_aligned and not all("\t" in line and " " not in line for line in sample) else "\t"
-    if most(";"):
+    has_comma_columns = len({line.count(",") for line in sample}) == 1 and most(r"\D,|,\D")
+    if most(";") and (all(";" in line for line in sample) or not has_comma_columns):
         return ";"
     if most(",") and 2 * sum("," in "".join(row) and not commas_are_decimal(row) for row in words) >= len(words):
         return ","
@@ -145,7 +178,7 @@ def _note_points(table: Table) -> None:
 def _bracketed(text: str) -> Table:
     """Rows as Python, NumPy, Sage, NTL, MATLAB and Mathematica print them."""
     text = re.sub(r"(?m)^[ \t]*[#%].*", "", text)
-    table, depth, line, done = Table([], []), 0, 1, 0
+    table, depth, line, done = Table([], [], has_brackets=True), 0, 1, 0
     is_nested = bool(re.match(r"\s*[\[{]\s*[\[{]", text))
     for found in re.finditer(r"[\[\]{}]|[^\[\]{};]+" if is_nested else r"[\[\]{}]|[^\[\]{};\n]+", text):
         line, done = line + text.count("\n", done, found.start()), found.start()
