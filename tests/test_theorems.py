@@ -59,8 +59,7 @@ def test_the_proved_decay_holds_from_any_start(case, epsilon, data):
     found, stationary, matrix = solved(case)
     start = data.draw(st.integers(0, found.n_states - 1))
     state = case.model.state_of(found.states[start])
-    if not isinstance(case.model, jaxmc.DownUp):
-        assert theorems.surprise(case.model, state) >= -math.log(stationary[start]) - ROUNDING
+    assert theorems.surprise(case.model, state) >= -math.log(stationary[start]) - ROUNDING
     if (decay := theorems.proved_decay(case.model, state)) is not None:
         assert distances(stationary, matrix, decay.steps(epsilon))[start] <= epsilon
         for steps in (0, 1, 4, 30):

@@ -113,18 +113,17 @@ def exchange_loads(chain: SmallChain) -> coo_array:
 def _next_hops(chain: SmallChain) -> np.ndarray:
     """By target and state, the place of the next step among the entries of the transition matrix."""
     count, matrix, nothing = len(chain.states), chain.transition, chain.model.items
-    holds = np.zeros((nothing + 1, count), bool)
+    members = np.zeros((count, nothing + 1), bool)
     for number, state in enumerate(chain.states):
-        holds[list(state), number] = True
-    lacks, sets = ~holds, [frozenset(state) for state in chain.states]
-    holds[nothing] = True  # to drop nothing, or to add nothing, suits every target, but is the last choice
+        members[number, list(state)] = True
+    # A last column stands for dropping, or adding, nothing: it suits every target, but is the last choice.
+    is_nothing = np.arange(nothing + 1) == nothing
+    lacks, holds = np.ascontiguousarray(~members.T), np.ascontiguousarray((members | is_nothing).T)
     hops = np.zeros((count, count), np.int32)
-    for number, here in enumerate(sets):
-        entries = range(matrix.indptr[number], matrix.indptr[number + 1])
-        options = sorted(
-            (min(here - sets[there], default=nothing), min(sets[there] - here, default=nothing), entry)
-            for entry, there in zip(entries, matrix.indices[entries].tolist(), strict=True)
-        )
-        dropped, added, entry = np.array(options).T
-        hops[:, number] = entry[(lacks[dropped] & holds[added]).argmax(axis=0)]
+    for number, here in enumerate(members):
+        entries = np.arange(matrix.indptr[number], matrix.indptr[number + 1])
+        there = members[matrix.indices[entries]]
+        dropped, added = ((change | is_nothing).argmax(axis=1) for change in (here & ~there, there & ~here))
+        order = np.lexsort((added, dropped))
+        hops[:, number] = entries[order][(lacks[dropped[order]] & holds[added[order]]).argmax(axis=0)]
     return hops

@@ -8,7 +8,7 @@ from jaxmc.analysis.states import MAX_DENSE_STATES, SmallChain, stochastic
 from jaxmc.models import Hypercube
 
 MAX_STARTS = 5_000
-STEPPING_WORK = 8_000_000_000  # starts × steps × entries touched
+STEPPING_WORK = 20_000_000_000  # starts × steps × entries touched
 SQUARING_WORK = 120_000_000_000  # states³ × squarings
 MAX_SQUARINGS = 32  # beyond 2³² steps, one more changes the distance by little more than rounding
 STARTS_AT_ONCE = 32
@@ -29,7 +29,7 @@ def worst_start(chain: SmallChain, epsilon: float) -> Worst | None:
     if len(starts) > MAX_STARTS:
         return None
     dense = count <= MAX_DENSE_STATES
-    work = min(STEPPING_WORK, count**3) if dense else STEPPING_WORK
+    work = count**3 // 2 if dense else STEPPING_WORK
     found = _by_stepping(chain, starts, epsilon + ROUNDING, work // (len(starts) * (chain.step_cost + 2 * count)))
     return _by_squaring(chain, epsilon + ROUNDING) if found is None and dense else found
 
