@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxmc import InputError
+from jaxmc.graphs import Graph
 from jaxmc.io.sources import load_sources
 
 
@@ -94,3 +95,6 @@ def test_what_the_csv_module_writes_is_read_back(folder, edges, separator, endin
         writer.writerows([*top, map(case, ("source", "target", "weight")), *edges, ["", "", ""]])
     (source,) = load_sources("saved.csv", base=folder, weighted=True, repeated="keep")
     assert [(*label[:2], w) for label, w in zip(source.matroid.elements, source.weights, strict=True)] == edges
+    named = Graph.named([edge[:2] for edge in edges])
+    assert (source.matroid.elements, source.graph.vertices) == (named.ground.labels, named.vertices)
+    assert source.graph.ends.tolist() == named.ends.tolist()

@@ -25,7 +25,9 @@ def read_edge_list(table: Table, stated: bool) -> Edges:
     tail, head, weight = choose_columns(table, header, width)
     # Between spaces, a short row may lack any of its cells; elsewhere it lacks the last.
     table.require_width(max(tail, head) + 1 if table.separator else width, width)
-    edges = Edges(list(map(itemgetter(tail, head), table.rows)), table.lines, notes=table.notes)
+    edges = Edges(
+        list(map(itemgetter(tail, head), table.rows)), table.lines, notes=table.notes, separator=table.separator
+    )
     edges.undirected = _says_undirected(table, header)
     if weight is not None:
         cells = [row[weight] if weight < len(row) else "" for row in table.rows]
@@ -64,6 +66,8 @@ def _refuse_matrices(table: Table, header: Row, width: int) -> None:
         return
     elif width > 3:
         cause = f"a table of {width} columns with no header Source,Target"
+    elif width == 3 and all(row[0] == "e" and is_number(row[-1]) for row in rows):
+        cause = "a list of DIMACS edges with no line 'p edge VERTICES EDGES'"
     elif table.has_brackets:
         cause = "a table in brackets"
     elif _may_be_matrix(rows, width):
@@ -75,10 +79,16 @@ def _refuse_matrices(table: Table, header: Row, width: int) -> None:
 
 def _may_be_matrix(rows: list[Row], width: int) -> bool:
     is_binary = all(is_zero(cell) or re.fullmatch(r"-?1(\.0*)?(e\+0+)?", cell, re.I) for row in rows for cell in row)
-    is_square = len(rows) == width and all(len(row) == width and all(map(is_number, row)) for row in rows)
-    is_hollow = is_square and all(is_zero(row[place]) for place, row in enumerate(rows))
-    may_be_entries = len(rows) > 1 if width == 3 else is_square and rows[0][1] == rows[1][0]
-    return may_be_entries and (is_binary or is_hollow)
+    if width == 3 and len(rows) > 1 and is_binary:
+        return True
+    if not (1 < len(rows) <= width and all(len(row) == width and all(map(is_number, row)) for row in rows)):
+        return False
+    is_hollow = len(rows) == width and all(is_zero(row[place]) for place, row in enumerate(rows))
+    is_symmetric = rows == list(zip(*rows, strict=True))
+    if width == 2:
+        return is_symmetric and (is_binary or is_hollow)
+    edges_never_meet = len({cell for row in rows for cell in row[:2]}) == 2 * len(rows)
+    return is_symmetric or is_hollow or edges_never_meet
 
 
 def _check_comments(table: Table, names: dict[str, str]) -> None:

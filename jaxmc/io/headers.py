@@ -9,7 +9,7 @@ from jaxmc.io.files import LineError
 from jaxmc.io.numerals import is_number
 from jaxmc.io.tables import TITLE_ROWS, Row, Table
 
-HEADER_OR_EDGE = "may be a header or an edge: put # before a header, or give --format edgelist if it is an edge"
+HEADER_OR_EDGE = "may be a title, a header or an edge: put # before it, or give --format edgelist if it is an edge"
 _END_WORDS = [
     ("source", "target"),
     ("source", "destination"),
@@ -37,7 +37,7 @@ def plain(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
-def _worded_ends(row: Row) -> Ends | None:
+def worded_ends(row: Row) -> Ends | None:
     """Columns such as Source and Target, or FromNodeId and ToNodeId."""
     keys = [plain(cell) for cell in row[:100]]
     for words in (keys, [re.sub("node|vertex|id|name", "", key) for key in keys]):
@@ -58,7 +58,7 @@ def _marked_ends(row: Row, shortest: int) -> Ends | None:
 
 
 def named_ends(header: Row) -> Ends | None:
-    return _worded_ends(header) or _marked_ends(header, 1)
+    return worded_ends(header) or _marked_ends(header, 1)
 
 
 def take_header(table: Table, stated: bool) -> Row:
@@ -79,22 +79,25 @@ def take_header(table: Table, stated: bool) -> Row:
         return table.skip("a header")
     for _, comment in [entry for entry in table.comments if entry[0] < table.lines[0]][-1:]:
         row = tuple(cell.strip() for cell in comment.lstrip("#% \t").split(table.separator))
-        if len(row) == len(rows[0]) and (_worded_ends(row) or any(plain(cell) in _WEIGHT_NAMES for cell in row)):
+        if len(row) == len(rows[0]) and (worded_ends(row) or any(plain(cell) in _WEIGHT_NAMES for cell in row)):
             return row if named_ends(row) else ()
     return ()
 
 
 def _is_named_header(table: Table, place: int, stated: bool) -> bool:
     row, line = table.rows[place], table.lines[place]
-    worded = _worded_ends(row)
+    worded = worded_ends(row)
     if not (ends := worded or _marked_ends(row, 4)) or any(is_number(cell) for cell in row):
         return False
     if not any(plain(cell) in _WEIGHT_NAMES for cell in row) and _looks_like_data(table, row, ends, not worded):
         if worded and place == 0 and not stated:
             raise LineError(line, f"{table.shown(row)} {HEADER_OR_EDGE}")
         return False
-    if any(len(above) == len(row) for above in table.rows[:place]):
-        if not worded or (stated and place):
+    full_rows = [above for above in table.rows[:place] if len(above) == len(row)]
+    if full_rows and not worded:
+        return False
+    if any(all(is_number(above[end]) for end in ends) or _looks_like_data(table, above, ends) for above in full_rows):
+        if stated:
             return False
         raise LineError(line, f"the header {table.shown(row)} has data above it; put # before any title")
     if row in table.rows[place + 1 :]:

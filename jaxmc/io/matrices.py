@@ -5,6 +5,7 @@ from itertools import chain
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.io.files import LineError
+from jaxmc.io.headers import worded_ends
 from jaxmc.io.numerals import exact_values, is_integer, is_number
 from jaxmc.io.records import Edges, Matrix
 from jaxmc.io.tables import TITLE_ROWS, Row, Table
@@ -14,6 +15,8 @@ def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matr
     """`stated` means that every row of numbers is data; `sized`, that the first is "rows columns"."""
     width = table.usual_width()
     header = _take_titles(table, width)
+    if worded_ends(header) and not stated:
+        raise InputError(f"the header {table.shown(header)} is an edge list's; drop --field, or give --format matrix")
     if sized or not stated:
         _take_size(table, sized)
     width = table.usual_width()
@@ -27,8 +30,9 @@ def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matr
         raise LineError(table.lines[0], f"the header has {len(header)} columns, but the rows have {width}")
     if not stated:
         _check_lookalikes(table, rows, header)
+    cells = list(chain.from_iterable(rows))
     values = exact_values(
-        list(chain.from_iterable(rows)), lambda cell: f"line {table.lines[cell // width]}", "an entry"
+        cells, lambda cell: f"line {table.lines[cell // width]}", "an entry", separator=table.separator
     )
     matrix = [values[start : start + width] for start in range(0, len(values), width)]
     return Matrix(matrix, table.notes, labels=header if len(header) == width else None)

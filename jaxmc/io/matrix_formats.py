@@ -135,7 +135,7 @@ def read_npy(data: bytes) -> Matrix:
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+    except (ValueError, TypeError, SyntaxError, SystemError, TokenError) as error:  # NumPy parses it as Python
         raise InputError(f"the .npy header is damaged: {error}") from None
     if len(shape) != 2 or min(shape) < 0 or dtype.kind not in "biuf":
         raise InputError(f"expected a two-dimensional array of real numbers, not one of shape {shape} and type {dtype}")

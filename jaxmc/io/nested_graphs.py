@@ -231,6 +231,5 @@ def _keep_one_end(edges: Edges) -> None:
     for ((u, v), weight), count in arcs.items():
         if arcs[(v, u), weight] != count:
             raise InputError(f"the edge {checks.shown((u, v))} is not listed alike under both of its ends")
-    place = {vertex: number for number, vertex in enumerate(edges.vertices)}
-    kept = [edge for edge, (u, v) in enumerate(edges.pairs) if place[u] <= place[v]]
+    kept = [edge for edge, (u, v) in enumerate(edges.ends().tolist()) if u <= v]
     edges.pairs, edges.weights = [edges.pairs[edge] for edge in kept], [edges.weights[edge] for edge in kept]

@@ -30,7 +30,9 @@ def declared_count(word: str, line: int, name: str) -> int:
     return count
 
 
-def exact_values(cells: Sequence[str], place: Callable[[int], str], name: str, signed: bool = True) -> list[Any]:
+def exact_values(
+    cells: Sequence[str], place: Callable[[int], str], name: str, signed: bool = True, separator: str | None = None
+) -> list[Any]:
     """Integers, and text that `checks.exact` accepts. The cells must agree on their decimal mark."""
 
     def fault(cell: str, cause: str) -> InputError:
@@ -51,5 +53,8 @@ def exact_values(cells: Sequence[str], place: Callable[[int], str], name: str, s
         if point := next((cell for cell in values if "." in cell), None):
             raise fault(commas[0], f"{commas[0]!r} has a decimal comma, but {point!r} has a point; use one of them")
         if all(map(may_be_thousands, commas)):
-            raise fault(commas[0], f"the comma in {commas[0]!r} may mark decimals or thousands; use a point or no mark")
+            raise fault(commas[0], f"the comma in {commas[0]!r} may mark decimals or thousands; add a 0 or take it out")
+    # Spreadsheets separate cells by semicolons in the countries where a point marks thousands.
+    if separator == ";" and (points := [cell for cell in values if "." in cell]) and all(map(may_be_thousands, points)):
+        raise fault(points[0], f"the point in {points[0]!r} may mark decimals or thousands; add a 0 or take it out")
     return [values[cell] for cell in cells]

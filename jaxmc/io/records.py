@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.graphs import Graph, pair_codes
+from jaxmc.ground import Ground
 from jaxmc.io.numerals import exact_values, is_integer
 
 MATRIX_CHOICES = "--field F reads a linear matroid, and --format adjacency an adjacency matrix"
@@ -28,7 +30,9 @@ class Edges:
     pairs: list[tuple[Any, Any]] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)  # of each pair; empty where the format has no lines
     weights: list[str] = field(default_factory=list)  # as written, with "" for none
-    vertices: Sequence[Hashable] = ()
+    vertices: Sequence[Hashable] = ()  # as the pairs spell them
+    names: Sequence[Hashable] | None = None  # of the vertices, where those are not their own names
+    separator: str | None = None  # of the cells, which bears on what a point in a weight means
     undirected: bool = False  # the file says so: then an edge given in reverse is one more edge
     multigraph: bool = False  # the file leaves no doubt that each record is an edge
     notes: list[str] = field(default_factory=list)
@@ -41,16 +45,24 @@ class Edges:
     def place(self, edge: int) -> str:
         return f"line {self.lines[edge]}" if self.lines else f"edge {edge + 1}"
 
+    def shown(self, edge: int) -> str:
+        return checks.shown(" to ".join(map(str, self.pairs[edge])))
+
     def rename(self, names: dict[Any, Any]) -> None:
         """Give every vertex its name, as an integer if all the names are integers."""
-        if all(isinstance(name, str) and is_integer(name) for name in names.values()):
-            names = {vertex: int(name) for vertex, name in names.items()}
+        self.vertices, given = list(names), list(names.values())
+        self.names = (
+            list(map(int, given)) if all(isinstance(name, str) and is_integer(name) for name in given) else given
+        )
+
+    def ends(self) -> np.ndarray:
+        """The places in `vertices` of each edge's ends."""
+        number = dict(zip(self.vertices, range(len(self.vertices)), strict=True))
         try:
-            self.pairs = [(names[u], names[v]) for u, v in self.pairs]
+            return np.fromiter(map(number.__getitem__, chain.from_iterable(self.pairs)), np.int64).reshape(-1, 2)
         except KeyError as error:
             edge = next(edge for edge, pair in enumerate(self.pairs) if error.args[0] in pair)
             raise InputError(f"{self.place(edge)}: the vertex {checks.shown(error.args[0])} is not declared") from None
-        self.vertices = list(names.values())
 
     def label(self, labels: dict[Any, str]) -> None:
         """Name the vertices by their labels if those tell them apart, else by their ids."""
@@ -67,39 +79,51 @@ def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tup
     weights = _weights(edges) if weighted else None
     if not weighted and any(edges.weights):
         edges.notes.append("the file has weights, which are not used; --weighted uses them")
-    graph = Graph.named(edges.pairs, edges.vertices)
-    if not edges.pairs or graph.ground.labels[0] == edges.pairs[0]:  # labels get keys if any edges are parallel
-        return graph, weights
-    _, first, pair_of = np.unique(pair_codes(graph.ends), return_index=True, return_inverse=True)
+    ends = edges.ends()
+    _, first, pair_of = np.unique(pair_codes(ends), return_index=True, return_inverse=True)
     twin = first[pair_of]
-    kept = _kept_edges(edges, graph.ends, twin, repeated)
-    if len(kept) == len(twin):
-        return graph, weights
-    if weights is not None:
-        for edge in np.setdiff1d(np.arange(len(twin)), kept).tolist():
-            own, other = weights[edge], weights[twin[edge]]
-            if own != other and checks.exact(own, "a weight") != checks.exact(other, "a weight"):
-                raise InputError(
-                    f"{edges.place(edge)}: the edge {checks.shown(edges.pairs[edge])} has weight {own}, but {other} at "
-                    f"{edges.place(twin[edge])}, so they cannot be merged; --repeated keep makes them parallel edges"
-                )
-        weights = [weights[edge] for edge in kept]
-    return Graph.named([edges.pairs[edge] for edge in kept], graph.vertices), weights
+    if len(first) < len(ends) and not (kept := _kept_edges(edges, ends, twin, repeated)).all():
+        if weights is not None:
+            _check_merged_weights(edges, weights, np.flatnonzero(~kept).tolist(), twin)
+            weights = list(compress(weights, kept.tolist()))
+        ends, twin = ends[kept], twin[kept]
+    return _labelled(list(edges.names or edges.vertices), ends, twin), weights
+
+
+def _labelled(names: list[Hashable], ends: np.ndarray, twin: np.ndarray) -> Graph:
+    """What `Graph.named` gives, without a second pass in Python over millions of edges."""
+    columns = np.fromiter(names, object, len(names))[ends.T].tolist()
+    order = np.argsort(twin, kind="stable")
+    keys = np.empty_like(order)
+    keys[order] = np.arange(len(order)) - np.searchsorted(twin[order], twin[order])
+    if keys.any():
+        columns.append(keys.tolist())
+    return Graph(names, ends, Ground(list(zip(*columns, strict=True)), edges=True))
+
+
+def _check_merged_weights(edges: Edges, weights: list[Any], merged: list[int], twin: np.ndarray) -> None:
+    for edge in merged:
+        own, other = weights[edge], weights[twin[edge]]
+        if own != other and checks.exact(own, "a weight") != checks.exact(other, "a weight"):
+            raise InputError(
+                f"{edges.place(edge)}: the edge {edges.shown(edge)} has weight {own}, but {other} at "
+                f"{edges.place(twin[edge])}, so they cannot be merged; --repeated keep makes them parallel edges"
+            )
 
 
 def _weights(edges: Edges) -> list[Any]:
     if edges.pairs and not any(edges.weights):
         raise InputError("--weighted was given, but the file has no weights")
-    return exact_values(edges.weights, edges.place, "the weight", signed=False)
+    return exact_values(edges.weights, edges.place, "the weight", signed=False, separator=edges.separator)
 
 
-def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str | None) -> Sequence[int]:
-    """`twin` is, for each edge, the first edge with the same ends."""
+def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str | None) -> np.ndarray:
+    """A mask. `twin` is, for each edge, the first edge with the same ends."""
     is_first = twin == np.arange(len(twin))
     repeats = len(twin) - int(is_first.sum())
     if repeated == "merge":
         edges.notes.append(f"{repeats:,} of the {len(twin):,} edges repeat an earlier one, and were merged with it")
-        return np.flatnonzero(is_first).tolist()
+        return is_first
     is_reversed = ends[:, 0] != ends[twin, 0]
     if repeated is None and not edges.multigraph and is_reversed.any():
         is_loop = ends[:, 0] == ends[:, 1]
@@ -109,11 +133,11 @@ def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str 
             edges.notes.append(
                 "every edge is listed once in each direction, and was read as one edge; --repeated keep makes it two"
             )
-            return np.flatnonzero(~is_reversed).tolist()
+            return ~is_reversed
         if not edges.undirected:
             edge = int(is_reversed.argmax())
             raise InputError(
-                f"{edges.place(edge)}: the arc {checks.shown(edges.pairs[edge])} reverses that at "
+                f"{edges.place(edge)}: the arc {edges.shown(edge)} reverses that at "
                 f"{edges.place(twin[edge])}, but not every arc is given once in each direction, so the directed graph "
                 "is ambiguous; --repeated keep makes each arc an edge, and --repeated merge makes one edge of each pair"
             )
@@ -121,4 +145,4 @@ def _kept_edges(edges: Edges, ends: np.ndarray, twin: np.ndarray, repeated: str 
         f"{repeats:,} of the {len(twin):,} edges repeat an earlier one ({int(is_reversed.sum()):,} in reverse), "
         "and were kept as parallel edges; --repeated merge merges them"
     )
-    return range(len(twin))
+    return np.ones(len(twin), bool)

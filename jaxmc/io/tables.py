@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.io.files import LineError, line_at
-from jaxmc.io.numerals import is_number, may_be_thousands
+from jaxmc.io.numerals import is_number
 
 SAMPLE_LINES = 100
 TITLE_ROWS = 10
@@ -37,6 +37,8 @@ class Table:
         return Counter(map(len, reversed(self.rows))).most_common(1)[0][0]
 
     def require_width(self, least: int, most: int) -> None:
+        if all(least <= width <= most for width in set(map(len, self.rows))):
+            return
         for line, row in zip(self.lines, self.rows, strict=True):
             if not least <= len(row) <= most:
                 expected = least if len(row) < least else most
@@ -47,17 +49,15 @@ def read_table(text: str) -> Table:
     if re.match(r"(?:\s*+[#%].*+)*+\s*+[\[{][\s\[{]*+[-+.0-9]", text):
         return _bracketed(text)
     table, contents = _data_lines(text)
-    if table.separator is None and ("{" in text or any("#" in content for content in contents)):
+    if table.separator is None and re.search("[{#]", "".join(contents)):
         contents = [_without_extras(content) for content in contents]
-    if table.separator is None and not any('"' in content for content in contents):
+    if table.separator is None and '"' not in "".join(contents):
         table.rows = list(map(tuple, map(str.split, contents)))
     else:
         _split_cells(table, contents)
     if not table.rows:
         raise InputError("there is no data: the file is empty, or has only comments")
     _note_comments(table)
-    if table.separator == ";":
-        _note_points(table)
     return table
 
 
@@ -126,8 +126,9 @@ def _separator(sample: list[str]) -> str | None:
     if most(r"[^,;\s] *\t+ *[^,;\s]"):
         only_aligned = len(set(map(len, words))) == 1 and all(is_number(word) for row in words for word in row)
         return None if only_aligned and not all("\t" in line and " " not in line for line in sample) else "\t"
-    has_comma_columns = len({line.count(",") for line in sample}) == 1 and most(r"\D,|,\D")
-    if most(";") and (all(";" in line for line in sample) or not has_comma_columns):
+    marked = [line for line in sample if "," in line or ";" in line]
+    has_comma_columns = len({line.count(",") for line in marked}) == 1 and most(r"\D,|,\D")
+    if most(";") and (all(";" in line for line in marked) or not has_comma_columns):
         return ";"
     if most(",") and 2 * sum("," in "".join(row) and not commas_are_decimal(row) for row in words) >= len(words):
         return ","
@@ -141,38 +142,25 @@ def _split_cells(table: Table, contents: list[str]) -> None:
     padding = re.compile(rf'"[ \xa0]+(?={re.escape(separator)}|$)')
     contents = [padding.sub('"', content) if '" ' in content else content for content in contents]
     reader = csv.reader(contents, delimiter=separator, skipinitialspace=True, strict=True)
-    lines, table.lines, done = table.lines, [], 0
+    rows = table.rows
     try:
         for cells in reader:
-            if reader.line_num > done + 1:
-                raise LineError(lines[done], "a quote is not closed on this line; a cell may not span lines")
-            row = tuple(map(str.strip, cells))
-            while row and not row[-1]:
-                row = row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]
-            if row:
-                table.rows.append(row)
-                table.lines.append(lines[done])
-            done += 1
+            if reader.line_num > len(rows) + 1:
+                raise LineError(table.lines[len(rows)], "a quote is not closed on this line; a cell may not span lines")
+            rows.append(tuple(map(str.strip, cells)))
     except csv.Error as error:
-        raise LineError(lines[done], f"the quotes or the cells are malformed: {error}") from None
-    _drop_empty_columns(table)
+        raise LineError(table.lines[len(rows)], f"the quotes or the cells are malformed: {error}") from None
+    if not all(map(all, rows)):
+        _trim(table)
 
 
-def _drop_empty_columns(table: Table) -> None:
-    """Spreadsheets save the margin to the left of a table. A gap further in may be missing data, so it stays."""
-    margin = 0
-    while table.rows and not any(row[margin] for row in table.rows):
+def _trim(table: Table) -> None:
+    """Spreadsheets save the empty cells around a table. A gap within it may be missing data, so it stays."""
+    table.lines = [line for line, row in zip(table.lines, table.rows, strict=True) if any(row)]
+    rows, margin = list(filter(any, table.rows)), 0
+    while rows and not any(row[margin] for row in rows):
         margin += 1
-    if margin:
-        table.rows = [row[margin:] for row in table.rows]
-
-
-def _note_points(table: Table) -> None:
-    """Where semicolons separate cells, a point often marks thousands."""
-    dotted = [(line, cell) for line, row in zip(table.lines, table.rows, strict=True) for cell in row if "." in cell]
-    dotted = [(line, cell) for line, cell in dotted if is_number(cell)]
-    if dotted and all(may_be_thousands(cell) for _, cell in dotted):
-        table.notes.append(f"line {dotted[0][0]}: the point in {dotted[0][1]} was read as a decimal point")
+    table.rows = [row[margin : max(place for place, cell in enumerate(row) if cell) + 1] for row in rows]
 
 
 def _bracketed(text: str) -> Table:

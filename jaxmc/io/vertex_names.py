@@ -62,7 +62,7 @@ def _refuse_fragments(edges: Edges, odd: list[str]) -> None:
             continue
         is_numeric = all(map(is_number, re.split(r"[\s;,]+", name.strip(",;:"))))
         is_unbalanced = any(name.count(left) != name.count(right) for left, right in ("()", "[]", "{}"))
-        if is_numeric or is_unbalanced or not name.strip("-<>=?:,;|") or name[-1] in ",;":
+        if is_numeric or is_unbalanced or not name.strip("-<>=?:,;|") or name[-1] in ",;" or " # " in name:
             cause = f"{checks.shown(name)} is an unlikely name for a vertex, so the table is ambiguous"
             raise LineError(_line_of(edges, name), f"{cause}: {TABLE_CHOICES}")
 
@@ -110,6 +110,8 @@ def check_first_row(edges: Edges) -> None:
             edges.notes.append(f"line {line} was read as an edge, but {cause}")
     elif u not in later and v not in later:
         is_wordy = min(len(u), len(v)) > 2 and not re.search(r"\d", u + v)
-        if is_wordy and len(later) < 2 * (len(edges.pairs) - 1):  # the other edges meet, and this one stands apart
+        others_meet = len(later) < 2 * (len(edges.pairs) - 1)
+        has_gap = edges.lines[1] > line + 1 and edges.lines[-1] - edges.lines[1] == len(edges.lines) - 2
+        if (is_wordy and others_meet) or has_gap:
             raise LineError(line, f"{shown} {HEADER_OR_EDGE}")
         edges.notes.append(f"line {line}, {shown}, was read as an edge; if it is a header, put # before it")
