@@ -51,12 +51,20 @@ def probability(value: Any, name: str) -> fmpq:
     return number
 
 
-def positive(value: Any, name: str, below: float = math.inf) -> float:
+def positive(value: Any, name: str, below: float = math.inf, least: float = 0) -> float:
     number = exact(value, name)
     if not fmpq(1, 10**300) < number < 10**300 or float(number) >= below:
         limits = "positive" if below == math.inf else f"between 0 and {below:g}"
         raise InputError(f"{name} must be {limits}, not {shown(value)}")
+    if float(number) < least:
+        raise InputError(f"{name} must be at least {least:g}, not {shown(value)}")
     return float(number)
+
+
+def flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {shown(value)}")
+    return bool(value)
 
 
 def whole(value: Any, name: str, least: int = 0, most: float = math.inf) -> int:

@@ -1,6 +1,5 @@
 """Multigraphs as arrays, and the plain graph algorithms that the host needs."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,19 +22,6 @@ class Graph:
         """The graph of these edges alone, with its vertices and edges numbered afresh."""
         vertices, ends = np.unique(ends, return_inverse=True)
         return cls(range(len(vertices)), ends.reshape(-1, 2), Ground(range(ends.size // 2)))
-
-    @classmethod
-    def named(cls, pairs: Sequence[tuple[Any, Any]], vertices: Iterable[Hashable] = ()) -> "Graph":
-        """Edges are named as networkx names them: (u, v), or (u, v, key) if any are parallel."""
-        vertices, ends = _number(pairs, vertices)
-        labels: Sequence[Any] = pairs
-        if len(np.unique(pair_codes(ends))) < len(ends):
-            seen: Counter[int] = Counter()
-            labels = []
-            for pair, code in zip(pairs, pair_codes(ends).tolist(), strict=True):
-                labels.append((*pair, seen[code]))
-                seen[code] += 1
-        return cls(vertices, ends, Ground(labels, edges=True))
 
     def adjacency(self, values: np.ndarray | None = None) -> Any:
         """A symmetric sparse matrix, with the `values` of parallel edges added up."""
@@ -165,15 +151,21 @@ def greedy_matching(ends: np.ndarray, order: Iterable[int]) -> list[int]:
     return chosen
 
 
-def matching_number(graph: Graph) -> int:
+def maximum_matching(ends: np.ndarray, gains: np.ndarray | None = None) -> list[int]:
+    """The edges of a matching with the most edges, or with the largest sum of `gains`. There are no loops."""
     import networkx as nx
     from scipy.sparse.csgraph import maximum_bipartite_matching
 
-    simple = graph.simple()
-    if nx.is_bipartite(simple):  # its double cover is two copies of it
-        loopless = graph.adjacency((graph.ends[:, 0] != graph.ends[:, 1]).astype(float))
-        loopless.eliminate_zeros()
-        return int((maximum_bipartite_matching(loopless) >= 0).sum()) // 2
-    if len(greedy_matching(graph.ends, range(len(graph.ends)))) == len(simple) // 2:
-        return len(simple) // 2
-    return len(nx.max_weight_matching(simple, maxcardinality=True))
+    graph = Graph.numbered(ends)
+    order = np.arange(len(ends)) if gains is None else np.argsort(gains, kind="stable")
+    simple = nx.Graph()  # of parallel edges, the best is added last
+    simple.add_edges_from(
+        (*graph.ends[e].tolist(), {"edge": e, "weight": 1 if gains is None else gains[e]}) for e in order.tolist()
+    )
+    if gains is None or len(set(gains.tolist())) <= 1:
+        if len(greedy := greedy_matching(ends, range(len(ends)))) == len(simple) // 2:
+            return greedy
+        if nx.is_bipartite(simple):  # its double cover is two copies of it
+            mate, side = maximum_bipartite_matching(graph.adjacency(), "column").tolist(), nx.bipartite.color(simple)
+            return [simple[u][v]["edge"] for u, v in enumerate(mate) if v >= 0 and side[u]]
+    return [simple[u][v]["edge"] for u, v in nx.max_weight_matching(simple, maxcardinality=gains is None)]

@@ -11,11 +11,13 @@ from flint import fmpq
 
 from jaxmc import checks
 from jaxmc.errors import InputError
-from jaxmc.graphs import Graph, as_graph, greedy_matching, matching_number
+from jaxmc.graphs import Graph, as_graph, greedy_matching, maximum_matching
 from jaxmc.ground import Ground, Weights
 from jaxmc.matroids.base import Matroid, as_matroid
 from jaxmc.matroids.graphic import GraphicMatroid
 from jaxmc.matroids.partition import Blocks
+
+MODE_EDGES = 2500
 
 
 class Model(ABC):
@@ -103,6 +105,11 @@ class Family(Model):
     def require_states(self) -> None:
         if reason := self.why_empty():
             raise InputError(f"the model has no states: {reason}")
+
+    def require_chain(self) -> Self:
+        """Refuse a model that has no reference chain."""
+        self.require_states()
+        return self
 
     def state_of(self, labels: Any) -> list[int]:
         """The items of a user's start."""
@@ -285,14 +292,31 @@ class Matchings(Family):
     def greedy(self, order: Sequence[int]) -> list[int]:
         return greedy_matching(self.ends, order)
 
+    def require_chain(self) -> Self:
+        if self.size is not None:
+            raise InputError("matchings of a fixed size have no reference chain; use all sizes, at a fugacity")
+        return self
+
     @cached_property
     def usable(self) -> np.ndarray:
         """Which edges are in some matching of positive weight."""
         return (self.ends[:, 0] != self.ends[:, 1]) & np.isfinite(self.log_weights)
 
-    @cached_property
+    @property
     def largest(self) -> int:
-        return matching_number(Graph.numbered(self.ends[self.usable]))
+        return self._matching_number
+
+    @cached_property
+    def _matching_number(self) -> int:
+        return len(maximum_matching(self.ends[self.usable]))
+
+    def mode(self) -> list[int]:
+        """A heaviest matching at this fugacity; on a large graph, where the search is slow, a greedy one."""
+        gains = self.log_weights + checks.log(self.fugacity)
+        gaining = np.flatnonzero(self.usable & (gains > 0))
+        if len(gaining) > MODE_EDGES:
+            return [edge for edge in self.heavy_set if gains[edge] > 0]
+        return sorted(gaining[maximum_matching(self.ends[gaining], gains[gaining])].tolist())
 
     @property
     def description(self) -> str:

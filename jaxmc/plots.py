@@ -29,11 +29,18 @@ STYLE = {
 }
 
 
+def check_destination(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"a plot's file name must end in .png, .svg or .pdf, not {str(path)!r}")
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {str(path.parent)!r} for the plot")
+
+
 @contextmanager
 def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3.3)) -> Iterator[Any]:
     """The axes of a figure in the house style, which is saved or shown on leaving."""
-    if path is not None and Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"a plot's file name must end in .png, .svg or .pdf, not {str(path)!r}")
+    if path is not None:
+        check_destination(Path(path))
     with matplotlib.rc_context(STYLE):  # pyright: ignore[reportArgumentType]
         shape = {"figsize": (size[0] * (1 + 0.7 * (panels - 1)), size[1]), "layout": "constrained"}
         if path is not None:
@@ -59,7 +66,9 @@ def plain_log_axis(axis: Any) -> None:
 
 def draw_band(axes: Any, result: Any) -> None:
     steps = result.steps
-    axes.fill_between(steps, result.tv_lower, result.tv_upper, color=BLUE, alpha=0.12, lw=0, label="the truth is here")
+    axes.fill_between(
+        steps, result.tv_lower, result.tv_upper, color=BLUE, alpha=0.12, lw=0, label="where the distance lies"
+    )
     axes.plot(steps, result.tv_lower, color=BLUE, label="lower bound, simulated")
     for name, (colour, dashes) in BOUND_STYLES.items():
         if name in result.upper_bounds and result.upper_bounds[name].min() < 0.99:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -54,7 +55,21 @@ class Result:
         return "\n".join([*self.lines(), *(f"note: {note}" for note in self.notes)])
 
     def lines(self) -> list[str]:
+        """A summary."""
         return [f"{self.task} of {self.model}"]
+
+    def every_line(self) -> Iterable[str]:
+        """What the command line prints."""
+        return self.lines()
+
+    @property
+    def accurate(self) -> bool:
+        """Whether what was asked for was reached."""
+        return True
+
+    @property
+    def interrupted(self) -> bool:
+        return False
 
 
 class Stopwatch:

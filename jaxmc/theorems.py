@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxmc import checks
-from jaxmc.counting.bounds import log_binomial, total_bounds
+from jaxmc.bounds import log_binomial, total_bounds
+from jaxmc.graphs import pair_codes
 from jaxmc.models import DownUp, Family, Hypercube, Matchings
 
 
@@ -29,17 +30,21 @@ class Decay:
         return math.ceil(max(0.0, self.log_start + batch - math.log(epsilon)) / self.rate)
 
 
-def surprise(model: Family, state: Sequence[int]) -> float:
-    """A bound on ln(1/π(state))."""
+def surprise(model: Family, state: Sequence[int], log_total: float | None = None) -> float:
+    """A bound on ln(1/π(state)); a tight one given the log of the model's total."""
     if isinstance(model, Hypercube):
         return len(model.ground) * math.log(2)
     if isinstance(model, DownUp):  # a set lies in some basis, and is one of its subsets
         return log_binomial(model.items, model.largest) + log_binomial(model.largest, model.level)
-    log_total = total_bounds(model)[1]
+    if log_total is not None:
+        return max(0.0, log_total - model.log_weight(state))
+    log_most = total_bounds(model)[1]
     if not isinstance(model, Matchings) and model.size is not None:  # no set outweighs the greedy one
-        log_total += model.log_weights[model.heavy_set[: model.size]].sum()
-        log_total -= model.log_weights[model.by_weight[: model.size]].sum()
-    return max(0.0, log_total - model.log_weight(state))
+        heaviest, greedy = (
+            model.log_weights[items[: model.size]].sum() for items in (model.by_weight, model.heavy_set)
+        )
+        log_most -= heaviest - greedy
+    return max(0.0, log_most - model.log_weight(state))
 
 
 def entropy_decay(slots: int, surprise: float) -> Decay:
@@ -52,13 +57,33 @@ def matching_congestion(edges: int, vertices: int, fugacity: float) -> float:
     return 2 * edges * vertices * max(1.0, fugacity)
 
 
-def proved_decay(model: Family, state: Sequence[int]) -> Decay | None:
-    """None for matchings with unequal weights."""
-    if not isinstance(model, Matchings):
-        return entropy_decay(model.items if model.size is None else model.size, surprise(model, state))
-    logs = model.log_weights[model.usable]
-    if len(logs) and np.ptp(logs) > 0:
+def unwinding_congestion(model: Matchings) -> float | None:
+    """For equal weights. Parallel edges can share a code, so the largest number of them is a factor."""
+    logs = model.log_weights[model.usable] + checks.log(model.fugacity)
+    if not len(logs) or not -math.inf < logs.min() == logs.max() < 600:
         return None
-    fugacity = math.exp(min(checks.log(model.fugacity) + logs[:1].sum(), 600))
-    congestion = matching_congestion(model.items, len(np.unique(model.ends)), fugacity)
-    return Decay("canonical paths", surprise(model, state), 1 / max(congestion, 1))
+    parallel = int(np.unique(pair_codes(model.ends[model.usable]), return_counts=True)[1].max())
+    return parallel * matching_congestion(model.items, len(np.unique(model.ends)), math.exp(logs[0]))
+
+
+def decays(model: Family, surprise: float) -> list[Decay]:
+    """Every theorem that applies to a start with this ln(1/π). The first is the one that samples rely on."""
+    if isinstance(model, Matchings):
+        congestion = unwinding_congestion(model)
+        return [Decay("jerrum_sinclair", surprise, 1 / congestion)] if congestion else []
+    slots = max(1, model.items if model.size is None else model.size)
+    found = [entropy_decay(slots, surprise), Decay("rank", surprise, 1 / slots)]
+    if isinstance(model, Hypercube):
+        congestions = {"canonical_paths": slots * (slots + 1) / 2, "pair_counting": slots**2, "encoding": 2 * slots**2}
+        found += [Decay(name, surprise, 1 / congestion) for name, congestion in congestions.items()]
+        found.append(Decay("coupling", math.log(slots), 1 / slots))
+    return found
+
+
+def step_bounds(model: Family, surprise: float, epsilon: float) -> dict[str, int]:
+    return {decay.name: decay.steps(epsilon) for decay in decays(model, surprise)}
+
+
+def proved_decay(model: Family, state: Sequence[int], log_total: float | None = None) -> Decay | None:
+    """None for matchings with unequal weights."""
+    return next(iter(decays(model, surprise(model, state, log_total))), None)

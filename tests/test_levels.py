@@ -2,6 +2,7 @@
 
 import math
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -143,3 +144,16 @@ def test_a_lower_level_is_not_the_truncation():
 def test_bad_input(call, message):
     with pytest.raises(jaxmc.InputError, match=message):
         call(Levels(jaxmc.UniformMatroid(2, 3)))
+
+
+def test_the_contraction_found_is_real_and_within_the_theorem():
+    matroid = jaxmc.GraphicMatroid(nx.complete_graph(5))
+    levels = Levels(matroid)
+    for level in (2, 3, 4):
+        masses = np.eye(len(levels.sets(level)))
+        seen = max(
+            levels.entropy(levels.project(f, level, level - 1), level - 1) / levels.entropy(f, level) for f in masses
+        )
+        found = analyze(jaxmc.DownUp(matroid, level))
+        assert found.entropy_contraction == pytest.approx(max(seen, 1 - found.spectral_gap))
+        assert found.entropy_contraction <= 1 - 1 / level

@@ -11,7 +11,6 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.analysis import spectrum
-from jaxmc.analysis.bounds import mixing_bounds
 from jaxmc.analysis.paths import Congestion, congestion_of, why_no_congestion
 from jaxmc.analysis.refusal import MAX_STATES, chain_or_refusal
 from jaxmc.analysis.states import SmallChain
@@ -20,6 +19,7 @@ from jaxmc.errors import InputError
 from jaxmc.ground import listed
 from jaxmc.models import Model, as_model
 from jaxmc.results import Result, Stopwatch, plain, private
+from jaxmc.theorems import Decay, step_bounds
 
 SMALLEST_EPSILON = 1e-10  # a distance is good to about 1e-15
 CURVE_POINTS = 200
@@ -87,7 +87,15 @@ class Analysis(Result):
     @cached_property
     def bounds(self) -> dict[str, int]:
         """Each proved bound on `t_mix` that applies, the least first."""
-        return mixing_bounds(self.chain, self.epsilon, self.spectral_gap, self.congestion)
+        surprise = -float(self.chain.log_stationary.min())
+        rates = {"spectral_gap": self.spectral_gap, "canonical_paths": self.congestion and 1 / self.congestion}
+        found = step_bounds(self.chain.model, surprise, self.epsilon)
+        found |= {name: Decay(name, surprise, rate).steps(self.epsilon) for name, rate in rates.items() if rate}
+        return dict(sorted(found.items(), key=lambda bound: bound[1]))
+
+    @cached_property
+    def entropy_contraction(self) -> float | None:
+        return None if self.spectral_gap is None else spectrum.entropy_contraction(self.chain, self.spectral_gap)
 
     def curve(self, start: Any = None, steps: Sequence[int] | None = None) -> Curve:
         """By default from the worst start up to twice `t_mix`; where that is None, from a least likely state up to
@@ -120,7 +128,7 @@ class Analysis(Result):
 
     def to_dict(self) -> dict[str, Any]:
         begun = time.perf_counter()
-        names = ("t_mix", "worst_start", "congestion", "paths", "log_sobolev", "bounds")
+        names = ("t_mix", "worst_start", "congestion", "paths", "log_sobolev", "entropy_contraction", "bounds")
         found = {name: plain(getattr(self, name)) for name in names}
         found |= {"notes": [*self.notes, *self.omissions()], "seconds": self.seconds + time.perf_counter() - begun}
         return super().to_dict() | found

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxmc.analysis.listing import MAX_BASES, MAX_CELLS, list_states, log_states_at_least, positive_part
 from jaxmc.analysis.states import SmallChain, small_chain
-from jaxmc.counting.bounds import total_bounds
+from jaxmc.bounds import total_bounds
 from jaxmc.counting.count import count
 from jaxmc.counting.result import scientific
 from jaxmc.errors import AccuracyError, InputError

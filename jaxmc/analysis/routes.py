@@ -6,7 +6,6 @@ from operator import xor
 from typing import Any, NamedTuple
 
 from jaxmc import checks
-from jaxmc.analysis.states import require_chain
 from jaxmc.errors import InputError
 from jaxmc.models import Family, Hypercube, Matchings, MatroidModel, Model, as_model
 
@@ -41,7 +40,7 @@ def unwinding_path(model: Model, x: Any, y: Any) -> list[Labels]:
 def model_of_kind(model: Model, kind: type[Family], need: str) -> Any:
     if not isinstance(model, kind):
         raise InputError(f"{need}, not {type(model).__name__}")
-    require_chain(as_model(model))
+    as_model(model).require_chain()
     return model
 
 

@@ -120,3 +120,15 @@ def _descend(chain: SmallChain, start: np.ndarray) -> float:
     calls = max(5, min(200, SEARCH_WORK // (3 * chain.step_cost)))
     minimize(ratio, start, jac=True, method="L-BFGS-B", options={"maxfun": calls, "gtol": 1e-10})
     return min(seen)
+
+
+def entropy_contraction(chain: SmallChain, gap: float) -> float | None:
+    """The largest share of entropy seen to survive a step down: of a point mass, or 1 − gap near a constant."""
+    if len(chain.factors) == 1:  # matchings, or a single state
+        return None
+    down = chain.factors[0].tocoo()
+    state, face = down.coords
+    below = np.maximum(down.T @ chain.stationary, 1e-300)
+    after = np.bincount(state, down.data * np.log(down.data / below[face]))
+    unlikely = chain.log_stationary < -SMALLEST_ENTROPY
+    return max(1 - gap, float((after[unlikely] / -chain.log_stationary[unlikely]).max()))

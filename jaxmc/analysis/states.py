@@ -16,6 +16,7 @@ from jaxmc.errors import InputError
 from jaxmc.models import DownUp, Family, Matchings
 
 MAX_DENSE_STATES = 2_500
+CALL_WORK = 10_000
 DENSE_SPEEDUP = 30  # of a dense product over a sparse one, for each entry
 
 
@@ -106,13 +107,18 @@ class SmallChain(ABC):
         law, found = np.zeros(len(self.states)), []
         law[self.index(start)] = 1
         for stride in strides:
-            law = self._advanced(law, int(stride))
+            law = self.advanced(law, int(stride))
             found.append(np.abs(law - self.stationary).sum() / 2)
         return np.minimum(found, 1.0)
 
-    def _advanced(self, law: np.ndarray, steps: int) -> np.ndarray:
-        squaring = len(law) ** 3 * steps.bit_length() / DENSE_SPEEDUP
-        if len(law) <= MAX_DENSE_STATES and steps > 64 and squaring < steps * (self.step_cost + 10_000):
+    def work(self, steps: int) -> float:
+        """The cost of `advanced`, in non-zeros touched."""
+        dense = len(self.states) <= MAX_DENSE_STATES and steps > 64
+        squaring = len(self.states) ** 3 * steps.bit_length() / DENSE_SPEEDUP if dense else math.inf
+        return min(squaring, steps * (self.step_cost + CALL_WORK))
+
+    def advanced(self, law: np.ndarray, steps: int) -> np.ndarray:
+        if self.work(steps) < steps * (self.step_cost + CALL_WORK):
             power = self.transition.toarray()
             for bit in range(steps.bit_length()):
                 power = stochastic(power @ power) if bit else power
@@ -166,15 +172,9 @@ class MonomerDimerChain(SmallChain):
         return ((moves + diags_array(1 - moves.sum(axis=1))).tocsr(),)
 
 
-def require_chain(model: Family) -> None:
-    if isinstance(model, Matchings) and model.size is not None:
-        raise InputError("matchings of a fixed size have no reference chain; use Matchings(graph, fugacity=...)")
-    model.require_states()
-
-
 def small_chain(model: Family, limit: int) -> SmallChain | None:
     """None if the chain has more than `limit` states, or is too wide to list: see MAX_CELLS and MAX_BASES."""
-    require_chain(model)
+    model.require_chain()
     if isinstance(model, DownUp) and model.level < model.largest:
         return _lower_level(model, limit)
     if (states := list_states(model, limit)) is None:

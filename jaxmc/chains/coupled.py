@@ -69,7 +69,7 @@ class Coupled(Chain):
         both, streams = lax.fori_loop(
             0, self.stride, lambda _, carry: self.chain.shared_step(*carry), (tuple(state[:2]), streams)
         )
-        return Pair(*both, counted), streams
+        return Pair(both[0], both[1], counted), streams
 
     def members(self, state: Pair) -> Array:
         return apart(state)[None]

@@ -9,7 +9,7 @@ import numpy as np
 from flint import fmpq
 
 from jaxmc import checks
-from jaxmc.counting.goal import METHODS, Goal
+from jaxmc.counting.goal import Goal
 from jaxmc.counting.reliability import reliability
 from jaxmc.counting.result import CountResult, Estimate, digits, scientific
 from jaxmc.counting.totals import ZERO, Totals, powers_of, scaled, totals
@@ -27,6 +27,7 @@ from jaxmc.models import (
     SpanningSets,
     as_model,
 )
+from jaxmc.options import METHODS, checked, optional
 from jaxmc.results import Stopwatch
 
 
@@ -44,13 +45,13 @@ def count(
     "auto" is exact where that is cheap, else "mcmc". "exact" and "certified" refuse a job of over an hour unless
     `max_seconds` allows it. `by_size` adds each size's coefficient, and holds each to the accuracy.
     """
-    watch, family = Stopwatch(), as_model(model)
+    watch, family, by_size = Stopwatch(), as_model(model), checked("by_size", by_size)
     goal = Goal(
-        checks.one_of(method, METHODS, "method"),
-        checks.positive(rel_error, "rel_error"),
-        checks.positive(confidence, "confidence", below=1),
+        checks.one_of(method, METHODS["count"], "method"),
+        checked("rel_error", rel_error),
+        checked("confidence", confidence),
         checks.seed_or_fresh(seed),
-        None if max_seconds is None else checks.positive(max_seconds, "max_seconds"),
+        optional("max_seconds", max_seconds),
     )
     try:
         with progress.time_limit(goal.max_seconds):

@@ -26,6 +26,7 @@ from jaxmc.models import MatroidModel
 
 UNIT = 256  # chains that share a generator on the host
 MIN_CUT_VERTICES = 300
+ROUNDING = 1e-5  # relative, of a tail computed from float32 rates
 
 
 @pytree
@@ -74,7 +75,7 @@ def _log_ceiling(matroid: Any, rates: np.ndarray) -> float:
         proper = matroid.glued[:, 0] != matroid.glued[:, 1]
         adjacency = Graph.numbered(matroid.glued[proper]).adjacency(rates[proper])
         least_cut = nx.stoer_wagner(nx.from_scipy_sparse_array(adjacency))[0]
-    return min(0.0, math.log(math.comb(vertices, 2)) - least_cut)
+    return min(0.0, math.log(math.comb(vertices, 2)) - least_cut + 4 * ROUNDING)
 
 
 class FailureSampler:
@@ -118,6 +119,7 @@ class FailureSampler:
         if not chains:
             return -math.inf, -math.inf, self.log_ceiling
         variance = max(0.0, second / chains - (first / chains) ** 2) / (chains - 1)
+        variance += (ROUNDING * first / chains) ** 2
         with np.errstate(divide="ignore"):
             mean, error, hidden = (
                 np.log([first / chains, math.sqrt(variance), 1 / chains]) + self.log_ceiling

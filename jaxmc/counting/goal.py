@@ -8,7 +8,6 @@ from flint import fmpq
 
 from jaxmc.models import Family
 
-METHODS = ("auto", "exact", "mcmc", "certified")
 AUTO_SECONDS = 0.5  # what `auto` spends on an exact route for one part
 LONGEST_SECONDS = 3600.0  # what `exact` and `certified` take on unasked
 

@@ -105,9 +105,9 @@ def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Tota
                 break
             chains = math.ceil(chains * min(1.1 * max(works, fails) ** 2, 4))
     except progress.Stopped:
-        reason = "max_seconds ran out"
+        reason = progress.OUT_OF_TIME
     except KeyboardInterrupt:
-        reason = "interrupted"
+        reason = progress.INTERRUPTED
     working, failing = current()
     steps += sum(sampler.sums.chains * sampler.rank for sampler in samplers)
     notes = tuple(note for sampler in samplers for note in sampler.notes)

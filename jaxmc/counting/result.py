@@ -9,6 +9,7 @@ from typing import Any
 from flint import fmpq, fmpz
 
 from jaxmc import checks
+from jaxmc.engine import progress
 from jaxmc.errors import InputError
 from jaxmc.results import Result, private
 
@@ -99,6 +100,14 @@ class CountResult(Result, Estimate):
     def to_dict(self) -> dict[str, Any]:
         absent = [name for name in ("by_size", "failure") if getattr(self, name) is None]
         return {name: value for name, value in super().to_dict().items() if name not in absent}
+
+    @property
+    def accurate(self) -> bool:
+        return self.converged
+
+    @property
+    def interrupted(self) -> bool:
+        return self.reason == progress.INTERRUPTED
 
     def at(self, argument: Any) -> Estimate:
         """With `by_size`: the total at another fugacity, or the reliability at another p."""

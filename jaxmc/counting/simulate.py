@@ -87,11 +87,11 @@ class Simulation:
         try:
             reason = self._refine()
         except progress.Stopped:
-            reason = "max_seconds ran out"
+            reason = progress.OUT_OF_TIME
         except KeyboardInterrupt:
-            reason = "interrupted"
+            reason = progress.INTERRUPTED
         found = self._current()
-        found.reason = found.reason or reason if self._excess(found) > 1 or found.doubtful.any() else None
+        found.reason = reason or found.reason if self._excess(found) > 1 or found.doubtful.any() else None
         found.steps = sum(climber.moves_made for climber in self.climbers)
         found.notes = tuple(dict.fromkeys(note for climber in self.climbers for note in climber.course.notes))
         found.ratios = [

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from flint import fmpq, fmpq_poly
 
-from jaxmc import checks
-from jaxmc.counting import bounds, exact
+from jaxmc import bounds, checks
+from jaxmc.counting import exact
 from jaxmc.counting.determinants import Rounded
 from jaxmc.counting.goal import AUTO_SECONDS, LONGEST_SECONDS, Goal, Need
 from jaxmc.counting.parts import Split, product, split, weights_of
@@ -56,7 +56,8 @@ class Totals:
         extra = log_sum((table[1:3] + log_factors)[:, self.doubtful])
         if extra[1] < found.log_value + math.log(error / 100):
             return found
-        return Estimate.between(*np.logaddexp(found.log_interval, extra).tolist(), value, self.quantile)
+        low, high = np.logaddexp(found.log_interval, extra).tolist()
+        return Estimate.between(low, high, value, self.quantile)
 
 
 def powers_of(argument: fmpq, count: int) -> np.ndarray:
@@ -170,7 +171,7 @@ def _polynomial(model: Family, pieces: Split, known: fmpq_poly, hard: list[Need]
         return replace(found, total=found.by_size[0], by_size=None)
     singles = sum((weight for need in hard for weight in weights_of(need.part)), known[1])
     certain = {0: Estimate.exactly(fmpq(1)), 1: Estimate.exactly(singles)}
-    if goal.method == "auto" and (top := _cheap_top(model, pieces, goal)) is not None:
+    if goal.method == "auto" and (top := _cheap_top(model, pieces)) is not None:
         certain[degree] = top
     anchor = (degree, certain[degree].log_value) if degree in certain and degree > 1 else None
     found = _estimate(hard, combine, goal, partial(bounds.size_bounds, model), anchor)
@@ -184,11 +185,19 @@ def _polynomial(model: Family, pieces: Split, known: fmpq_poly, hard: list[Need]
     return replace(found, total=found.evaluate(powers_of(model.fugacity, degree + 1)))
 
 
-def _cheap_top(model: Family, pieces: Split, goal: Goal) -> Estimate | None:
+def _cheap_top(model: Family, pieces: Split) -> Estimate | None:
+    """The total of the largest size, without the fugacity, if an exact route is cheap."""
     if model.largest < model.untruncated.largest:
         return None
+    goal = Goal("auto", rel_error=1e-3, confidence=0.95, seed=0, max_seconds=None)
     values, hard = solve_parts([Need(part, part.largest, False, fmpq(1)) for part in pieces.parts], goal)
     return None if hard else _product(model.varied(size=model.largest), pieces, values, [], goal).total
+
+
+def cheap_log_total(model: Family) -> float | None:
+    """An upper end for the log total of a model of bases, if an exact route is cheap."""
+    top = _cheap_top(model, split(model.untruncated)) if model.size and model.size == model.largest else None
+    return None if top is None else top.log_interval[1] + model.largest * checks.log(model.fugacity)
 
 
 def _estimate(needs: list[Need], combine: Any, goal: Goal, limits: Any, anchor: tuple[int, float] | None) -> Totals:

@@ -21,15 +21,15 @@ T = TypeVar("T")
 SCAN_BYTES = 16
 
 
-@dataclass_transform(frozen_default=True)
-def pytree(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass that `jit` can take. Its arrays are arguments, never constants."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
-
-
 def static() -> Any:
     """A `pytree` field that is part of the compiled program."""
     return dataclasses.field(metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass that `jit` can take. Its arrays are arguments, never constants."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
 
 
 def once(values: T) -> T:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+INTERRUPTED, OUT_OF_TIME = "interrupted", "max_seconds ran out"
 QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
 
 

@@ -36,6 +36,7 @@ _FAMILIES = {
         Family("barbell:n,k", "two complete graphs on n vertices, joined through k more vertices", graphs.barbell),
         Family("cube:d", "the graph of the d-dimensional cube", graphs.cube),
         Family("petersen", "the Petersen graph", graphs.petersen),
+        Family("karate", "the friendships in Zachary's karate club (1977), from networkx", graphs.karate),
         Family("c60", "the buckminsterfullerene graph", graphs.c60),
         Family("regular:d,n[,seed]", "a random simple d-regular graph on n vertices", graphs.regular),
         Family("gnp:n,p[,seed]", "a random graph that has each edge with probability p", graphs.gnp),

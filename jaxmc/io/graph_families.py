@@ -89,6 +89,13 @@ def cube(dimension: int) -> Edges:
     return _graph(range(n), ((u, u | 1 << bit) for u in range(n) for bit in range(dimension) if not u >> bit & 1))
 
 
+def karate() -> Edges:
+    import networkx as nx
+
+    club = nx.karate_club_graph()
+    return _graph(club, club.edges)
+
+
 def petersen() -> Edges:
     pairs = [pair for i in range(5) for pair in ((i, (i + 1) % 5), (i, i + 5), (i + 5, (i + 2) % 5 + 5))]
     return _graph(range(10), sorted((min(pair), max(pair)) for pair in pairs))

@@ -91,7 +91,7 @@ def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tup
 
 
 def _labelled(names: list[Hashable], ends: np.ndarray, twin: np.ndarray) -> Graph:
-    """What `Graph.named` gives, without a second pass in Python over millions of edges."""
+    """Edges are named as networkx names them: (u, v), or (u, v, key) if any are parallel."""
     columns = np.fromiter(names, object, len(names))[ends.T].tolist()
     order = np.argsort(twin, kind="stable")
     keys = np.empty_like(order)

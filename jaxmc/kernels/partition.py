@@ -1,5 +1,7 @@
 """Partition matroids: a tableau that never changes, with each block's slots and columns side by side."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,10 +16,10 @@ from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
 class PartitionKernel(TableauKernel):
     """Each slot and each column names the stretch of the other kind that is in its block."""
 
-    column_start: Array  # by slot
-    column_count: Array
-    slot_start: Array  # by column
-    slot_count: Array
+    column_start: Any  # by slot
+    column_count: Any
+    slot_start: Any  # by column
+    slot_count: Any
 
     @classmethod
     def build(cls, basis: np.ndarray, others: np.ndarray, block: np.ndarray) -> tuple["PartitionKernel", Tableau]:

@@ -32,8 +32,8 @@ class PrimeKernel(TableauKernel):
         word = int(np.iinfo(dtype).max) + 1
         entries = np.zeros((padded(len(basis)), padded(len(others))), dtype)
         entries[: len(basis), : len(others)] = matrix
-        constants = np.array([prime, pow(prime, -1, word), word * word % prime], dtype)
-        return cls(*constants, entries.size), labelled(basis, others, entries)
+        modulus, inverse, r_squared = np.array([prime, pow(prime, -1, word), word * word % prime], dtype)
+        return cls(modulus, inverse, r_squared, entries.size), labelled(basis, others, entries)
 
     @property
     def cost(self) -> float:

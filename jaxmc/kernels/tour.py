@@ -38,7 +38,7 @@ class Tour(NamedTuple):
         return cls(pad(point, padded(len(point)), dtype), pad(low, slots, dtype), pad(high, slots, dtype))
 
     @property
-    def _least(self) -> np.generic:
+    def _least(self) -> Any:
         return self.points.dtype.type(jnp.iinfo(self.points.dtype).min)
 
     def cut(self, slot: Array) -> Cut:

@@ -163,7 +163,7 @@ class Vectors(Matroid):
         primes = self._primes(seed)
         while True:
             prime, note = next(primes)
-            pivots, reduced = self._reduced([*inside, *outside], prime)
+            pivots, reduced = self._reduced(inside.tolist() + outside.tolist(), prime)
             if pivots == list(range(len(inside))):
                 break
         tableau = reduced[:, len(inside) :].T if dual else reduced[:, len(inside) :]

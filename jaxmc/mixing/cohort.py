@@ -26,7 +26,7 @@ def _trace(scorer: Scorer, state: Any, streams: Streams, schedule: Array) -> tup
     """`schedule` is the number of looks, then the steps before each."""
 
     def look(number: Array, carry: Any) -> Any:
-        state, streams = scorer.chain.advance(*carry[:2], schedule[number + 1])
+        state, streams = scorer.chain.advance(carry[0], carry[1], schedule[number + 1])
         members = scorer.chain.members(state)[: scorer.directions.shape[1]].astype(jnp.int32)
         scores = jnp.dot(scorer.directions[:, : len(members)], members, preferred_element_type=jnp.int32)
         return state, streams, lax.dynamic_update_index_in_dim(carry[2], scores, number, 0)

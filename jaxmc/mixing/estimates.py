@@ -80,7 +80,9 @@ def collision_upper(scores: np.ndarray, log_total: float, log_fugacity: float, r
     inverse = np.exp(log_total - log_fugacity * scores[SIZE, first])
     pairs, partners = chains * (chains - 1), inverse * (counts - 1) / (chains - 1)
     mean = float(counts @ partners) / chains
-    variance = 4 * float(counts @ (partners - mean) ** 2) / pairs + 2 * float(counts @ (partners * inverse)) / pairs
+    variance = (
+        4 * float(counts @ (partners - mean) ** 2) / pairs + 2 * float(counts @ (partners * inverse)) / chains / pairs
+    )
     spread = -float(ndtri(risk))
     most = mean + spread * math.sqrt(variance) + 2 * spread**2 * float(inverse.max()) / pairs
     return min(1.0, math.sqrt(max(most - 1, spread * math.sqrt(variance))) / 2)

@@ -1,21 +1,22 @@
 """The verb `mix`: bracket the distance from stationarity, and the mixing time, from a bad start."""
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 
 from jaxmc import checks
 from jaxmc.chains.reference import heaviest_state, is_still
+from jaxmc.counting.totals import cheap_log_total
 from jaxmc.engine import progress
 from jaxmc.engine.streams import Seed
 from jaxmc.mixing.result import Mixing
 from jaxmc.mixing.study import Study
 from jaxmc.models import Family, Hypercube, Model, as_model
+from jaxmc.options import MAX_STEPS, METHODS, checked, optional
 from jaxmc.results import Stopwatch
-from jaxmc.sampling.sample import MAX_STEPS
-from jaxmc.sampling.walks import require_chain
+from jaxmc.theorems import step_bounds, surprise
 
-MAX_CHAINS = 1 << 20
 EXACT_STATES = 200_000
 EXACT_WORK = 1e10  # non-zeros touched
 
@@ -35,19 +36,20 @@ def mix(
     The default start is the slowest of several bad ones. "auto" adds the exact curve where that is cheap; "mcmc"
     only simulates.
     """
-    watch, family = Stopwatch(), require_chain(as_model(model))
+    watch, family = Stopwatch(), as_model(model).require_chain()
     epsilon, confidence = (
-        checks.positive(epsilon, "epsilon", below=1),
-        checks.positive(confidence, "confidence", below=1),
+        checked("epsilon", epsilon),
+        checked("confidence", confidence),
     )
-    method, seed = checks.one_of(method, ("auto", "mcmc"), "method"), checks.seed_or_fresh(seed)
-    limit = MAX_STEPS if max_steps is None else checks.whole(max_steps, "max_steps", most=MAX_STEPS)
-    chains = None if chains is None else checks.whole(chains, "chains", least=2, most=MAX_CHAINS)
+    method, seed = checks.one_of(method, METHODS["mix"], "method"), checks.seed_or_fresh(seed)
+    limit = MAX_STEPS if max_steps is None else checked("max_steps", max_steps)
+    chains = optional("chains", chains)
     states = _bad_starts(family, Seed(seed).child("starts")) if start is None else [family.state_of(start)]
+    exact_total = cheap_log_total(family)
     if is_still(family):
         steps, lower, uppers, begun = np.zeros(1, int), np.zeros(1), {"proved": np.zeros(1)}, None
     else:
-        study = Study(family, states, epsilon, 1 - confidence, chains, limit, Seed(seed).child("mix"))
+        study = Study(family, exact_total, states, epsilon, 1 - confidence, chains, limit, Seed(seed).child("mix"))
         steps, lower, uppers = study.curves()
         begun, chains = study.start, study.chains
     state = begun.state if begun else states[0]
@@ -72,6 +74,7 @@ def mix(
         tau_exact=tau_exact,
         upper_method=min(uppers, key=lambda name: uppers[name][reached[0] if len(reached) else -1]),
         upper_bounds=uppers,
+        bounds=step_bounds(family, surprise(family, state, exact_total), epsilon),
         meeting_times=begun.meetings.times if begun and begun.meetings else None,
     )
 
@@ -92,13 +95,23 @@ def _exact_curve(
 
     if (small := small_chain(model, EXACT_STATES)) is None:
         return None, None
-    law, distances = np.zeros(len(small.states)), []
-    law[small.index(sorted(state))] = 1
-    while len(distances) <= steps[-1] and (not distances or distances[-1] > 1e-13):
-        if len(distances) * (small.step_cost + 1e4) > EXACT_WORK:
+    law, curve, tau, work = np.zeros(len(small.states)), np.zeros(len(steps)), None, 0.0
+    law[small.index(state)] = 1
+
+    def distance(law: np.ndarray) -> float:
+        return float(np.abs(law - small.stationary).sum() / 2)
+
+    for place, stride in enumerate(np.diff(steps, prepend=0).tolist()):
+        if (work := work + small.work(stride)) > EXACT_WORK:
             return None, None
-        distances.append(np.abs(law - small.stationary).sum() / 2)
-        law = small.push(law)
+        before, law = law, small.advanced(law, stride)
+        curve[place] = distance(law)
+        if tau is None and curve[place] <= epsilon:
+            more = bisect_left(
+                range(stride), True, key=lambda t, law=before: distance(small.advanced(law, t)) <= epsilon
+            )
+            tau = int(steps[place]) - stride + more
+        if curve[place] < 1e-14:  # zero, to rounding, from here on
+            break
         progress.advance(0)
-    curve = np.array(distances)
-    return curve[np.minimum(steps, len(curve) - 1)], next(iter(np.flatnonzero(curve <= epsilon).tolist()), None)
+    return curve, tau

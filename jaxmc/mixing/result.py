@@ -28,14 +28,15 @@ class Mixing(Result):
     tau_exact: int | None
     upper_method: str  # the one that gives tau_upper: "proved", "coupling" or "collision"
     upper_bounds: dict[str, np.ndarray]  # each method's own curve
+    bounds: dict[str, int]  # the steps that each theorem asks for
     meeting_times: np.ndarray | None  # of the coupling; infinite for a pair that has not met
 
     @property
-    def converged(self) -> bool:
+    def accurate(self) -> bool:
         return self.tau_upper is not None or self.tau_exact is not None
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"converged": self.converged}
+        return super().to_dict() | {"converged": self.accurate}
 
     def plot(self, path: str | Path | None = None) -> Any:
         """The band, with the exact curve and the bounds. Returns the matplotlib figure."""

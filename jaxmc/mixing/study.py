@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmc import checks
+from jaxmc.bounds import total_bounds
 from jaxmc.chains.coupled import Couplable
 from jaxmc.chains.reference import Reference
-from jaxmc.counting.bounds import total_bounds
 from jaxmc.counting.count import count
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 from jaxmc.mixing import estimates
 from jaxmc.mixing.cohort import Cohort
 from jaxmc.models import DownUp, Family, Matchings, Reliability
+from jaxmc.options import MAX_STEPS
 from jaxmc.sampling.coupling import Meetings, couple
-from jaxmc.sampling.sample import MAX_STEPS
 from jaxmc.sampling.stationary import draw
 from jaxmc.sampling.walks import walk
 from jaxmc.theorems import Decay, proved_decay
 
 # Budgets are in predicted nanoseconds of one core, so that no choice depends on a clock.
-USUAL_NANOSECONDS = 12e9  # sets the default number of chains
+USUAL_NANOSECONDS = 20e9  # sets the default number of chains
 PATIENCE_NANOSECONDS = 240e9  # for a coupling, and for chains that have no upper bound to stop at
 PILOT_CHAINS = 512
 PAIRS = 4096
@@ -69,6 +69,7 @@ class Study:
     def __init__(
         self,
         model: Family,
+        exact_total: float | None,
         states: list[list[int]],
         epsilon: float,
         risk: float,
@@ -77,6 +78,7 @@ class Study:
         seed: Seed,
     ) -> None:
         self.model, self.epsilon, self.risk, self.limit, self.seed = model, epsilon, risk / 3, limit, seed
+        self.exact_total = exact_total
         first = self._start(states[0])
         settled = first.within(4 * SAMPLE_DISTANCE if first.meetings else SAMPLE_DISTANCE)
         if isinstance(model, Matchings) and (settled or math.inf) * 1024 * first.walk.chain.cost > PATIENCE_NANOSECONDS:
@@ -98,10 +100,8 @@ class Study:
         steps, meetings = walk(self.model, state, self.seed), None
         if isinstance(steps.chain, Couplable):
             pairs = int(np.clip(40 / self.epsilon, PAIRS, 64 * PAIRS))
-            meetings = couple(
-                steps, self.model.items, pairs, PATIENCE_NANOSECONDS, self.seed.child("couple", *state[:4])
-            )
-        return Start(state, steps, proved_decay(self.model, state), meetings, self.risk / 2)
+            meetings = couple(self.model, steps, pairs, PATIENCE_NANOSECONDS, self.seed.child("couple", *state[:4]))
+        return Start(state, steps, proved_decay(self.model, state, self.exact_total), meetings, self.risk / 2)
 
     def _baseline(self, first: Start, settled: int | None, span: int) -> Baseline:
         members, seed = np.zeros((self.chains, len(self.model.ground)), bool), self.seed.child("stationary")

@@ -11,11 +11,13 @@ import numpy as np
 from scipy.special import betaincinv
 
 from jaxmc.chains.coupled import Couplable, Coupled, Leading, Pair
+from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.reference import Reference
 from jaxmc.engine import progress
 from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import Ensemble, Program
 from jaxmc.engine.streams import Seed
+from jaxmc.models import Family, Matchings
 
 PILOT_PAIRS = 128
 LAGS = 4  # how long a pair is followed
@@ -53,24 +55,23 @@ def pairs_for(epsilon: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log1p(-epsilon))
 
 
-def couple(walk: Reference, scale: int, pairs: int, nanoseconds: float, seed: Seed) -> Meetings | None:
-    """Meeting times of `pairs` pairs, or None if they would take over `nanoseconds`.
-
-    `scale` is a number of steps in which each element is touched about once.
-    """
+def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed: Seed) -> Meetings | None:
+    """Meeting times of `pairs` pairs from the walk's start, or None if they would take over `nanoseconds`."""
     assert isinstance(walk.chain, Couplable)
     stride = 1 << max(0, len(walk.start).bit_length() - 4)
-    start = Pair(walk.start, walk.start, np.uint32(0))
-    leading, coupled = (Program(chain, start, pairs) for chain in (Leading(walk.chain), Coupled(walk.chain, stride)))
+    coupled = Program(Coupled(walk.chain, stride), Pair(walk.start, walk.start, np.uint32(0)), pairs)
+    chain, grain = Leading(walk.chain), 8 * stride
 
-    def run(lag: int, count: int, seed: Seed) -> Meetings:
+    def run(leader: np.ndarray, lag: int, count: int, seed: Seed) -> np.ndarray:
+        leading = Program(chain, Pair(leader, walk.start, np.uint32(0)), pairs)
+
         def follow(span: range) -> np.ndarray:
             ensemble = Ensemble(leading, seed, span)
             ensemble.advance(lag)
             ensemble.program = coupled
             apart, looks = np.ones(len(span), bool), 0
             while apart.any() and (looks := looks + 1) <= 8 * LAGS:
-                ensemble.advance(lag // stride // 8, reported=False)
+                ensemble.advance(lag // grain, reported=False)
                 apart = ensemble.members(1)[:, 0]
             strides = np.concatenate([state.strides_apart for state in ensemble.states])[: len(span)]
             return np.where(apart, np.inf, stride * strides.astype(float))
@@ -78,14 +79,19 @@ def couple(walk: Reference, scale: int, pairs: int, nanoseconds: float, seed: Se
         times: list[np.ndarray] = []
         with progress.stage("coupling", count * lag):
             in_parallel(follow, leading.blocks(range(count)), times.append)
-        return Meetings(np.sort(np.concatenate(times)), lag)
+        return np.sort(np.concatenate(times))
 
-    lag, grain = 8 * scale, 8 * stride
-    while True:
-        lag = -(-lag // grain) * grain
-        pilot = run(lag, PILOT_PAIRS, seed.child("pilot", lag))
-        lag = max(grain, 2 * int(pilot.times[-1])) if pilot.all_met else 2 * LAGS * lag
-        if 4 * lag * pairs * walk.chain.cost > nanoseconds:
-            return None
-        if pilot.all_met:
-            return run(-(-lag // grain) * grain, pairs, seed)
+    # A leader that is stuck where it began meets its follower at once. So the pilot's leaders begin far apart.
+    leaders = [walk.start]
+    if isinstance(model, Matchings) and isinstance(walk.chain, MatchingChain):
+        leaders = [walk.chain.state_at(state) for state in ([], model.mode())]
+    lag = grain * math.ceil(8 * model.items / grain)
+    while 4 * lag * pairs * walk.chain.cost <= nanoseconds:
+        pilots = (run(leader, lag, PILOT_PAIRS, seed.child("pilot", lag, n)) for n, leader in enumerate(leaders))
+        slowest = max(times[-1] for times in pilots)
+        if math.isfinite(slowest):
+            lag = grain * max(1, math.ceil(2 * slowest / grain))
+            affordable = 4 * lag * pairs * walk.chain.cost <= nanoseconds
+            return Meetings(run(walk.start, lag, pairs, seed), lag) if affordable else None
+        lag *= 2 * LAGS
+    return None

@@ -14,18 +14,17 @@ from jaxmc.engine import progress
 from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import Ensemble, Program
 from jaxmc.engine.streams import Seed
-from jaxmc.errors import InputError
 from jaxmc.graphs import Graph
 from jaxmc.matroids.base import Dual
 from jaxmc.matroids.graphic import GraphicMatroid
 from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Model, as_model
+from jaxmc.options import checked
 from jaxmc.results import Result, Stopwatch
 from jaxmc.sampling.stationary import ROUND_BYTES, burn_in, draw
 
 QUANTILE = 1.96  # abs_error is the half-width of each element's 95 % interval
 CHAINS = 1024
 BIAS_SHARE = 0.05  # of abs_error, left by the burn-in
-LEAST_ERROR = 1e-5
 DENSE_VERTICES, EXACT_VERTICES = 5000, 150
 ROUNDING = 1e-9
 
@@ -46,6 +45,9 @@ class Marginals(Result):
         table = zip(self.elements, self.value, self.stderr, strict=True)
         return [f"{label}\t{value:.6g}\t± {error:.2g}" for label, value, error in table]
 
+    def every_line(self) -> list[str]:
+        return [f"# {self.heading()}", *self.rows()]
+
     def lines(self) -> list[str]:
         return [self.heading(), *self.rows()[:20], *(["..."] if len(self.elements) > 20 else [])]
 
@@ -53,8 +55,7 @@ class Marginals(Result):
 def marginals(model: Model, abs_error: float = 0.005, seed: int | None = None) -> Marginals:
     """Each element's probability, with a 95 % interval of half-width at most `abs_error`."""
     watch, family, seed = Stopwatch(), as_model(model), checks.seed_or_fresh(seed)
-    if (abs_error := checks.positive(abs_error, "abs_error", below=1)) < LEAST_ERROR:
-        raise InputError(f"abs_error must be at least {LEAST_ERROR:g}")
+    abs_error = checked("abs_error", abs_error)
     family.require_states()
     share, inner = (family.level / max(1, family.largest), family.bases) if isinstance(family, DownUp) else (1, family)
     value, notes = _exact(inner), ()

@@ -1,5 +1,7 @@
 """The verb `sample`, and its result."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,12 @@ from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import InputError
 from jaxmc.models import Family, Model, as_model
+from jaxmc.options import checked
 from jaxmc.results import Result, Stopwatch, plain, private
 from jaxmc.sampling.stationary import draw
-from jaxmc.sampling.walks import require_chain, start_of, walk
+from jaxmc.sampling.walks import start_of, walk
 
 MAX_RESULT_BYTES = 1 << 35
-MAX_STEPS = 10**13
 SHOWN = 5
 
 
@@ -68,6 +70,10 @@ class Samples(Result):
             f"{len(self):,} samples of {self.model}: {backing[self.guarantee]}, seed {self.seed}, {self.seconds:.1f} s"
         )
 
+    def every_line(self) -> Iterator[str]:
+        yield f"# {self.heading()}"
+        yield from (json.dumps(plain(self.labels(index)), ensure_ascii=False) for index in range(len(self)))
+
     def lines(self) -> list[str]:
         shown = [f"  {checks.shown(self.labels(index))}" for index in range(min(SHOWN, len(self)))]
         return [self.heading(), *shown, *(["  ..."] if len(self) > SHOWN else [])]
@@ -83,7 +89,7 @@ def sample(
     """
     watch, family = Stopwatch(), as_model(model)
     n = checks.whole(n, "the number of samples", most=MAX_RESULT_BYTES // max(1, len(family.ground)))
-    epsilon, seed = checks.positive(epsilon, "epsilon", below=1), checks.seed_or_fresh(seed)
+    epsilon, seed = checked("epsilon", epsilon), checks.seed_or_fresh(seed)
     family.require_states()
     members, source = np.zeros((n, len(family.ground)), bool), Seed(seed).child("sample")
     if steps is None:
@@ -91,8 +97,8 @@ def sample(
             family, members, epsilon, n, source, None if start is None else family.state_of(start)
         )
     else:
-        guarantee, steps = None, checks.whole(steps, "steps", most=MAX_STEPS)
-        chain, state, notes = walk(require_chain(family), start_of(family, start), source)
+        guarantee, steps = None, int(checked("steps", steps))
+        chain, state, notes = walk(family.require_chain(), start_of(family, start), source)
         run_chains(chain, state, source.child("chains"), steps, members)
     return Samples(
         **watch.stamp(family, seed),

@@ -37,9 +37,7 @@ def burn_in(
     if is_still(model):
         return Backing("exact")
     if isinstance(model, Matchings):
-        meetings = couple(
-            walk, model.items, pairs_for(epsilon, COUPLING_RISK), PATIENCE_NANOSECONDS, seed.child("couple")
-        )
+        meetings = couple(model, walk, pairs_for(epsilon, COUPLING_RISK), PATIENCE_NANOSECONDS, seed.child("couple"))
         if meetings is not None and meetings.all_met:
             return Backing("measured", int(meetings.times[-1]))
         if decay is None or decay.steps(epsilon, batch) * max(chains, 32) * walk.chain.cost > PATIENCE_NANOSECONDS:

@@ -15,16 +15,9 @@ from jaxmc.engine.device import compiler_options
 from jaxmc.engine.lanes import spread
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import InputError
-from jaxmc.models import DownUp, Family, Matchings, Model, as_model
+from jaxmc.models import DownUp, Family, Model, as_model
 
 MAX_TABULATED = 20_000
-
-
-def require_chain(model: Family) -> Family:
-    if isinstance(model, Matchings) and model.size is not None:
-        raise InputError("matchings of a fixed size have no reference chain; use Matchings(graph, fugacity=...)")
-    model.require_states()
-    return model
 
 
 def start_of(model: Family, start: Any) -> list[int]:
@@ -57,7 +50,7 @@ class ChainFunctions(NamedTuple):
 
 def chain(model: Model, start: Any = None, seed: int = 0) -> ChainFunctions:
     """The model's reference chain. `seed` only picks what a kernel fixes in advance, such as a random prime."""
-    family = require_chain(as_model(model))
+    family = as_model(model).require_chain()
     stepper, first, _ = walk(family, start_of(family, start), Seed(checks.whole(seed, "seed")))
 
     def init(key: Array, chains: int) -> Any:

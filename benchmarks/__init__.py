@@ -1,0 +1,1 @@
+"""Measurements of speed and of accuracy. Targets are ratios from one run."""

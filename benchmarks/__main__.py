@@ -1,0 +1,27 @@
+"""scripts/benchmark [PART ...]"""
+
+import argparse
+import os
+import platform
+from importlib import import_module, metadata
+
+PARTS = {
+    "kernels": "steps a second beside hand-written C, on one core and on all",
+    "counts": "whole-process time to an accuracy, beside Graphillion and rejection sampling",
+    "large": "mixing brackets of huge chains, exact analysis, and memory",
+    "cases": "every reference count, under auto and mcmc (needs JAXMC_TRUTH)",
+    "coverage": "how often the intervals and bands hold the truth",
+}
+
+parser = argparse.ArgumentParser(prog="scripts/benchmark")
+described = "; ".join(f"{name}: {purpose}" for name, purpose in PARTS.items())
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"{described}. Default: kernels and counts")
+parts = parser.parse_args().parts or ["kernels", "counts"]
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"unknown part {unknown.pop()}")
+print(
+    f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, JAX {metadata.version('jax')}"
+)
+for part in parts:
+    print(f"\n## {PARTS[part]}\n")
+    import_module(f"benchmarks.{part}").main()

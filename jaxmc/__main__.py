@@ -1,0 +1,3 @@
+from jaxmc.cli import main
+
+raise SystemExit(main())

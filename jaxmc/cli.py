@@ -1,0 +1,175 @@
+"""The command line. Results go to standard output; progress and notes go to standard error."""
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jaxmc.errors import AccuracyError, InputError
+from jaxmc.options import MODEL_OPTIONS, OPTIONS, SOURCE_OPTIONS, TASK_OPTIONS
+from jaxmc.version import __version__
+
+DONE, FAILED, BAD_INPUT, INACCURATE = range(4)
+CACHE_BYTES = 1 << 28
+SUMMARIES = {
+    "count": "the total weight of a model's sets, with an interval",
+    "sample": "independent samples",
+    "marginals": "each element's probability",
+    "mix": "bracket the distance from stationarity and the mixing time",
+    "analyze": "a small chain's gap, mixing time and bounds, exactly",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def values(text: str) -> list[Any]:
+    """A JSON list, or its items without the brackets."""
+    return json.loads(text if text.lstrip().startswith("[") else f"[{text}]", parse_float=str)
+
+
+def _add_options(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
+    for name in dict.fromkeys(names):
+        kind, description, _ = OPTIONS[name]
+        flags = ["-n"] * (name == "n") + [f"--{name.replace('_', '-')}"]
+        form: dict[str, Any] = {"action": "store_true"} if kind is bool else {"type": values if kind is list else kind}
+        parser.add_argument(*flags, help=description.replace("%", "%%"), default=argparse.SUPPRESS, **form)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="jaxmc", description="Count and sample matroid bases, forests and matchings.")
+    parser.add_argument("--version", action="store_true", help="jaxmc's and JAX's versions, and the devices")
+    commands = parser.add_subparsers(dest="task", metavar="COMMAND")
+    source_help = "a file, - for standard input, or a generator such as grid:16,16 (jaxmc info lists them)"
+    for task, summary in SUMMARIES.items():
+        command = commands.add_parser(task, help=summary, description=summary, allow_abbrev=False)
+        command.add_argument("model", metavar="MODEL", help=", ".join(MODEL_OPTIONS))
+        command.add_argument("source", metavar="SOURCE", help=f"{source_help}; for hypercube, n")
+        shaping = [name for names in MODEL_OPTIONS.values() for name in names]
+        _add_options(command, [*TASK_OPTIONS[task], *shaping, *SOURCE_OPTIONS])
+        if task in ("count", "sample", "mix"):
+            command.add_argument("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg or .pdf")
+    info = commands.add_parser("info", help="what a source holds; with none, the generators", allow_abbrev=False)
+    info.add_argument("source", metavar="SOURCE", nargs="?", help=source_help)
+    _add_options(info, SOURCE_OPTIONS)
+    run = commands.add_parser("run", help="run the jobs of a TOML config", allow_abbrev=False)
+    run.add_argument("config", metavar="CONFIG", type=Path)
+    run.add_argument("--out", type=Path, metavar="DIR", help="the folder of results, in place of the config's")
+    return parser
+
+
+def _use_compilation_cache() -> None:
+    """JAX reads these when it is imported. Cached code is run, so the folder is private."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxmc")
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _say(notes: Sequence[str]) -> None:
+    for note in dict.fromkeys(notes):
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _print_json(records: list[Any]) -> None:
+    print(json.dumps(records[0] if len(records) == 1 else records, allow_nan=False))
+
+
+def _version() -> int:
+    import jax
+
+    print(f"jaxmc {__version__}, JAX {jax.__version__}, devices: {', '.join(d.device_kind for d in jax.devices())}")
+    return DONE
+
+
+def _info(arguments: dict[str, Any]) -> int:
+    from jaxmc.io.generators import catalogue
+    from jaxmc.io.sources import load_sources
+
+    if arguments["source"] is None:
+        records, lines = [dict(catalogue())], [f"{usage:40}{description}" for usage, description in catalogue()]
+    else:
+        sources = load_sources(
+            arguments["source"], **{key: arguments[key] for key in SOURCE_OPTIONS if key in arguments}
+        )
+        _say([note for source in sources for note in source.notes])
+        records = [source.info() | {"notes": source.notes} for source in sources]
+        shown = (
+            {key: value for key, value in record.items() if value is not None and key != "notes"} for record in records
+        )
+        lines = [", ".join(f"{key} {value}" for key, value in record.items()) for record in shown]
+    if arguments["json"]:
+        _print_json(records)
+    else:
+        print("\n".join(lines))
+    return DONE
+
+
+def _verb(arguments: dict[str, Any]) -> int:
+    from jaxmc.tasks import prepare
+
+    tasks, plot = prepare(arguments), arguments.get("plot")
+    if plot is not None:
+        from jaxmc import plots
+
+        if len(tasks) > 1:
+            raise InputError("--plot needs a source with one graph")
+        plots.check_destination(plot)
+    _say([note for task in tasks for note in task.notes])
+    results: list[Any] = []
+    for task in tasks:
+        results.append(result := task.run())
+        _say(result.notes[len(task.notes) :])
+        if not arguments["json"]:
+            sys.stdout.writelines(f"{line}\n" for line in result.every_line())
+        if result.interrupted:
+            break
+    if arguments["json"]:
+        _print_json([result.to_dict() for result in results])
+    if plot is not None:
+        results[0].plot(plot)
+    return DONE if all(result.accurate for result in results) else INACCURATE
+
+
+def _run(arguments: dict[str, Any]) -> int:
+    from jaxmc.jobs.runner import run_config
+
+    rows = run_config(arguments["config"], arguments["out"])
+    states = {row["status"] for row in rows}
+    return FAILED if "failed" in states else INACCURATE if "unconverged" in states else DONE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        parser = _parser()
+        arguments = vars(parser.parse_args(argv))
+        if arguments["version"]:
+            return _version()
+        if arguments["task"] is None:
+            parser.error("give a command")
+        _use_compilation_cache()
+        return {"info": _info, "run": _run}.get(arguments["task"], _verb)(arguments)
+    except BrokenPipeError:  # the reader has left; Python must not try the pipe again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (InputError, AccuracyError, OSError, MemoryError, KeyboardInterrupt) as error:
+        print(
+            f"jaxmc: {str(error) or ('out of memory' if isinstance(error, MemoryError) else 'interrupted')}",
+            file=sys.stderr,
+        )
+        return {InputError: BAD_INPUT, AccuracyError: INACCURATE}.get(type(error), FAILED)

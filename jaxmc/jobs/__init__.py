@@ -1,0 +1,1 @@
+"""Configs, their jobs, and the folder of results."""

@@ -1,0 +1,125 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from jaxmc import cli
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
+    (tmp_path / "triangle.txt").write_text("a b 2\nb c 3\nc a 5\n")
+    (tmp_path / "chances.txt").write_text("a b 0.5\nb c 0.25\n")
+    (tmp_path / "fano.csv").write_text("1,0,1,0,1,0,1\n0,1,1,0,0,1,1\n0,0,0,1,1,1,1\n")
+    (tmp_path / "empty.txt").write_text("")
+    (tmp_path / "broken.txt").write_text("0 1\n1 2\n2\n3 4\n")
+
+    def run(command):
+        return cli.main(command.split()), *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("command", "value"),
+    [
+        ("trees petersen", "2000"),
+        ("Trees triangle.txt", "3"),
+        ("trees triangle.txt --weighted", "31"),
+        ("bases triangle.txt --weights 1,1,0.5", "2"),
+        ("bases fano.csv --field 2", "28"),
+        ("bases fano.csv --field rational", "29"),
+        ("forests cycle:4 --fugacity 0.5", "5"),
+        ("matchings complete:4 --size 2", "3"),
+        ("reliability chances.txt --weighted", "0.125"),
+        ("reliability cycle:3 --p 0.9", "0.972"),
+        ("hypercube 70", str(2**70)),
+    ],
+)
+def test_count(run, command, value):
+    status, out, _ = run(f"count {command} --json")
+    record = json.loads(out)
+    assert (status, record["value"]) == (0, value)
+    assert {"format", "version", "task", "model", "seed", "seconds", "device", "ratios", "steps"} <= record.keys()
+
+
+def test_the_other_commands(run, tmp_path):
+    status, out, err = run("sample trees triangle.txt -n 2 --steps 0 --start 0,1 --json")
+    assert (status, json.loads(out)["samples"]) == (0, [[["a", "b"], ["b", "c"]]] * 2)
+    assert "weight" in err
+    assert run('sample trees triangle.txt --steps 0 --start [["b","a"],["a","c"]]')[1].splitlines()[1:] == [
+        '[["a", "b"], ["c", "a"]]'
+    ]
+    assert json.loads(run("mix trees complete:4 --json --plot mix.png")[1])["tau_exact"] == 3
+    assert (tmp_path / "mix.png").stat().st_size > 0
+    assert json.loads(run("analyze matchings complete:4 --fugacity 4 --json")[1])["t_mix"] == 29
+    assert json.loads(run("marginals trees cycle:5 --json")[1])["value"] == pytest.approx([0.8] * 5)
+    assert json.loads(run("info grid:3,3 --json")[1]).items() >= {"vertices": 9, "elements": 12, "rank": 8}.items()
+    assert "petersen" in run("info")[1]
+    assert "JAX" in run("--version")[1]
+
+
+def test_an_unconverged_count_is_printed_with_status_3(run):
+    status, out, _ = run("count forests complete:6 --method mcmc --rel-error 1e-8 --json")
+    assert (status, json.loads(out)["converged"]) == (3, False)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("count trees missing.txt", "no such file"),
+        ("count trees empty.txt", "empty"),
+        ("count trees broken.txt", "line 3"),
+        ("count bases fano.csv --field 6", "not prime"),
+        ("count matchings petersen --fugacity -1", "negative"),
+        ("count matchings petersen --fugacity nan", "finite"),
+        ("sample trees petersen --start 0,1", "not a state"),
+        ("sample trees petersen --start a,b", "--start"),
+        ("count trees petersen --fugacity 2", "does not apply"),
+        ("count tree petersen", "did you mean 'trees'"),
+        ("count matchings fano", "needs a graph"),
+        ("count reliability petersen", "needs the option p"),
+        ("count trees petersen --rel-error 0", "positive"),
+        ("count hypercube ten", "dimension"),
+        ("mix perfect-matchings petersen", "no reference chain"),
+        ("mix trees petersen --plot nowhere/mix.png", "no folder"),
+        ("count trees", "SOURCE"),
+        ("run missing.toml", "No such file"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(run, command, cause):
+    status, out, err = run(command)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert cause in err
+
+
+def test_an_exact_count_does_not_import_jax():
+    program = (
+        "import sys; from jaxmc.cli import main; main(['count', 'trees', 'petersen']); assert 'jax' not in sys.modules"
+    )
+    assert "2000" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+
+
+def test_ctrl_c_ends_a_long_run(tmp_path):
+    program = (
+        "import jaxmc, jaxmc.cli; jaxmc.sample(jaxmc.Hypercube(9), 1, steps=1); print(flush=True);"
+        "raise SystemExit(jaxmc.cli.main('sample hypercube 9 -n 1000 --steps 1000000000000'.split()))"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(1.5)
+            child.send_signal(signal.SIGINT)
+            assert child.wait(30) == 1
+            assert child.stderr.read().splitlines()[-1] == "jaxmc: interrupted"
+        finally:
+            child.kill()

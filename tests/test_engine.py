@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+
+import brute
+import jax
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+import pytest
+
+import jaxmc
+from jaxmc.engine import device, masks, streams
+from jaxmc.engine.streams import Seed
+
+GRID = nx.grid_2d_graph(4, 4)
+
+
+def test_streams_are_xoshiro128_plus_plus():
+    state, outputs = tuple(jnp.array([word], jnp.uint32) for word in (1, 2, 3, 4)), []
+    for _ in range(4):
+        state, bits = streams.draw(state)
+        outputs.append(int(bits[0]))
+    assert outputs == [641, 1573767, 3222811527, 3517856514]  # the reference generator's, from this state
+
+
+def test_a_stream_depends_on_its_index_alone():
+    assert (Seed(1).words(0, 100)[:, 37:] == Seed(1).words(37, 63)).all()
+    assert not (Seed(1).child("a").words(0, 4) == Seed(1).child("b").words(0, 4)).any()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("items", [16, 104, 1040, 8192])
+def test_choice_follows_the_weights_at_every_depth(items, weighted):
+    generator, lanes = np.random.default_rng(items), 4096
+    present = generator.random(items) < 0.8
+    weights = generator.choice([0, 1, 5], items).astype(np.float32) if weighted else np.ones(items, np.float32)
+    mask = np.repeat(masks.pack_host(present)[:, None], lanes, axis=1)
+    choose = jax.jit(masks.choose)
+    found = [choose(mask, weights[:, None] if weighted else None, tuple(Seed(s).words(0, lanes)))[1] for s in range(8)]
+    chosen, odds = np.concatenate([choice.item for choice in found]), weights * present
+    assert (found[0].total == odds.sum()).all()
+    assert odds[chosen].all()
+    for bins in (np.arange(items) * 16 // items, np.arange(items) % 16):
+        expected = {frozenset([b]): odds[bins == b].sum() / odds.sum() for b in range(16)}
+        assert brute.fits(np.eye(16, dtype=bool)[bins[chosen]], expected)
+
+
+def _results():
+    forests, dimers = jaxmc.IndependentSets(jaxmc.GraphicMatroid(GRID)), jaxmc.Matchings(GRID, fugacity=2)
+    return [
+        np.asarray(jaxmc.sample(forests, 700, steps=30, seed=5)).tolist(),
+        np.asarray(jaxmc.sample(dimers, 700, seed=5)).tolist(),
+        jaxmc.count(forests, "mcmc", rel_error=0.005, seed=5).log_interval,
+        jaxmc.mix(dimers, chains=1500, method="mcmc", seed=5).tv_lower.tolist(),
+    ]
+
+
+def test_a_seed_gives_one_result_on_any_threads_and_tiles(monkeypatch):
+    monkeypatch.setenv("JAXMC_THREADS", "1")
+    expected = _results()
+    monkeypatch.setenv("JAXMC_THREADS", "3")
+    assert _results() == expected
+    monkeypatch.setattr(device, "on_cpu", lambda: False)  # a GPU's tiles: all the chains in one array
+    assert _results() == expected
+
+
+def test_a_seed_gives_one_result_in_another_process():
+    program = (
+        "import jaxmc, networkx as nx; graph = nx.relabel_nodes(nx.wheel_graph(6), str);"
+        "print(jaxmc.sample(jaxmc.SpanningTrees(graph), 50, seed=3).to_dict()['samples'])"
+    )
+    here = jaxmc.sample(jaxmc.SpanningTrees(nx.relabel_nodes(nx.wheel_graph(6), str)), 50, seed=3)
+    environment = os.environ | {"PYTHONHASHSEED": "99", "JAX_ENABLE_X64": "1"}
+    there = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+    assert there.stdout.strip() == str(here.to_dict()["samples"])
+
+
+@pytest.mark.quick
+def test_no_seed_is_a_fresh_one_that_the_result_records():
+    first, second = (jaxmc.sample(jaxmc.SpanningTrees(GRID), 20) for _ in range(2))
+    assert first.sets() != second.sets()
+    assert jaxmc.sample(jaxmc.SpanningTrees(GRID), 20, seed=first.seed).sets() == first.sets()
+
+
+@pytest.mark.quick
+def test_global_settings_are_untouched():
+    before = dict(jax.config.values)
+    jaxmc.count(jaxmc.Matchings(GRID), "mcmc", seed=0)
+    assert jax.config.values == before
+
+
+@pytest.mark.quick
+def test_an_unknown_compiler_option_is_left_out(monkeypatch):
+    monkeypatch.setitem(device.CPU_OPTIONS, "xla_no_such_option", 1)
+    assert device.compiler_options.__wrapped__().keys() == device.CPU_OPTIONS.keys() - {"xla_no_such_option"}

@@ -1,0 +1,65 @@
+from fractions import Fraction
+
+import brute
+import networkx as nx
+import numpy as np
+import pytest
+import strategies
+from hypothesis import given, settings
+
+import jaxmc
+
+pytestmark = pytest.mark.quick
+
+
+@settings(max_examples=150)
+@given(strategies.matroids())
+def test_rank_agrees_with_the_definition(case):
+    matroid, rank = case
+    for chosen in brute.subsets(len(matroid))[::3]:
+        labels = [matroid.elements[e] for e in chosen]
+        assert matroid.rank(labels) == rank(chosen)
+        assert matroid.is_independent(labels) == (rank(chosen) == len(chosen))
+    assert matroid.rank() == rank(range(len(matroid)))
+
+
+def test_labels_are_the_users():
+    graph = nx.MultiGraph([("a", "b"), ("a", "b"), ("b", "c")])
+    matroid = jaxmc.GraphicMatroid(graph)
+    assert matroid.elements == tuple(graph.edges)
+    assert matroid.rank([("b", "a", 1), ("a", "b", 0)]) == 1
+    assert matroid.dual().contract([("a", "b", 0)]).elements == (("a", "b", 1), ("b", "c", 0))
+    assert matroid.direct_sum(jaxmc.UniformMatroid(1, 1)).elements == (*graph.edges, 0)
+    assert jaxmc.UniformMatroid(1, 1).direct_sum(jaxmc.UniformMatroid(1, 1)).elements == ((0, 0), (1, 0))
+
+
+def test_rational_entries_are_exact():
+    assert jaxmc.LinearMatroid([[10**400, 10**400 + 1], [10**400 - 1, 10**400]], "rational").rank() == 2
+    assert jaxmc.LinearMatroid([[Fraction(1, 3), 1], ["0.1", 0.3]], "rational").rank() == 1
+    assert jaxmc.LinearMatroid(np.array([[0.1, 0.3], [1, 3]], np.float32), "rational").rank() == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: jaxmc.LinearMatroid([[1]], 4), "not prime"),
+        (lambda: jaxmc.LinearMatroid([[1]], 2**61 - 1), "below 2"),
+        (lambda: jaxmc.LinearMatroid([[0.5]], 3), "whole numbers"),
+        (lambda: jaxmc.LinearMatroid([[1, 2], [1]], 3), "row 2"),
+        (lambda: jaxmc.LinearMatroid([[float("nan")]], "rational"), "finite"),
+        (lambda: jaxmc.GraphicMatroid(nx.DiGraph([(0, 1)])), "directed"),
+        (lambda: jaxmc.GraphicMatroid([(0, 1, 5)]), "pair"),
+        (lambda: jaxmc.UniformMatroid(4, 3), "at most 3"),
+        (lambda: jaxmc.UniformMatroid(1, 10**12), "limit"),
+        (lambda: jaxmc.PartitionMatroid([[1, 2], [2]]), "more than once"),
+        (lambda: jaxmc.UniformMatroid(1, 3).rank([7]), "not an element"),
+        (lambda: jaxmc.Bases(nx.path_graph(3)), "GraphicMatroid"),
+        (lambda: jaxmc.Matchings([(0, 1)], fugacity=-1), "negative"),
+        (lambda: jaxmc.Matchings([(0, 1)], weights=[1, 2]), "2 numbers"),
+        (lambda: jaxmc.Matchings(nx.path_graph(3), weights="length"), "no attribute"),
+        (lambda: jaxmc.Reliability([(0, 1)], 1.5), "from 0 to 1"),
+    ],
+)
+def test_bad_input_names_its_cause(make, cause):
+    with pytest.raises(jaxmc.InputError, match=cause):
+        make()

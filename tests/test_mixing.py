@@ -1,0 +1,144 @@
+import json
+import math
+
+import brute
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import jaxmc
+from jaxmc.mixing import study
+from jaxmc.sampling.coupling import Meetings
+
+PAIRS = list(nx.wheel_graph(5).edges)
+TREES, MATCHINGS = brute.bases(brute.graph_rank(PAIRS), 8), brute.matchings(PAIRS)
+FORESTS = brute.independent_sets(brute.graph_rank(PAIRS), 8)
+WEIGHTS = [1, 5, 2, 9, 1, 1, 3, 1]
+CASES = {
+    "trees": (jaxmc.SpanningTrees(PAIRS), brute.exchange_step(TREES, 8), brute.law(TREES)),
+    "weighted": (
+        jaxmc.SpanningTrees(PAIRS, WEIGHTS),
+        brute.exchange_step(TREES, 8, WEIGHTS),
+        brute.law(TREES, WEIGHTS),
+    ),
+    "forests": (
+        jaxmc.IndependentSets(jaxmc.GraphicMatroid(PAIRS), fugacity=2),
+        brute.independent_step(FORESTS, 8, None, 2),
+        brute.law(FORESTS, None, 2),
+    ),
+    "matchings": (
+        jaxmc.Matchings(PAIRS, fugacity=2),
+        brute.matching_step(PAIRS, None, 2),
+        brute.law(MATCHINGS, None, 2),
+    ),
+}
+
+
+def true_curve(result, step, stationary):
+    laws = brute.laws(step, result.start, int(result.steps[-1]))
+    return np.array([brute.distance(law, stationary) for law in laws])
+
+
+def holds(result, curve):
+    return bool(((result.tv_lower <= curve + 1e-12) & (curve <= result.tv_upper + 1e-12)).all())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_band_holds_the_exact_curve(name):
+    model, step, stationary = CASES[name]
+    result = jaxmc.mix(model, confidence=0.9999, seed=0)
+    curve = true_curve(result, step, stationary)
+    assert result.tv_exact == pytest.approx(curve[result.steps], abs=1e-9)
+    assert holds(result, result.tv_exact)
+    assert result.tau_lower <= result.tau_exact == np.argmax(curve <= 0.25) <= result.tau_upper
+    assert result.tau_lower >= 0.6 * result.tau_exact
+    assert (np.diff(result.tv_lower) <= 0).all()
+    assert (np.diff(result.tv_upper) <= 0).all()
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def misses(model, seeds):
+    results = (jaxmc.mix(model, chains=512, seed=seed) for seed in range(seeds))
+    return sum(not holds(result, result.tv_exact) for result in results)
+
+
+MOST_MISSES = binom.isf(1e-4, 20, 0.05)
+
+
+def test_the_band_holds_at_its_confidence():
+    assert misses(CASES["trees"][0], 20) <= MOST_MISSES
+
+
+def test_that_test_rejects_a_chain_that_runs_at_half_speed(monkeypatch):
+    def slow(self, times):
+        halves, places = np.unique(np.maximum(times // 2, self.now), return_inverse=True)
+        return scores(self, halves)[places]
+
+    scores = study.Cohort.scores
+    monkeypatch.setattr(study.Cohort, "scores", slow)
+    assert misses(CASES["trees"][0], 20) > MOST_MISSES
+
+
+@pytest.mark.quick
+def test_the_hypercube_against_its_closed_form():
+    n, result = 64, jaxmc.mix(jaxmc.Hypercube(64), method="mcmc", confidence=0.9999, seed=0)
+    ones, law, curve = np.arange(n + 1), np.eye(n + 1)[0], []
+    for _ in range(result.steps[-1] + 1):  # the distance from the start is an Ehrenfest urn
+        curve.append(np.abs(law - binom.pmf(ones, n, 0.5)).sum() / 2)
+        law = law / 2 + np.roll(law * (n - ones) / (2 * n), 1) + np.roll(law * ones / (2 * n), -1)
+    assert np.argmax(np.array(curve) <= 0.25) == 162
+    assert holds(result, np.array(curve)[result.steps])
+    assert 130 <= result.tau_lower <= 162 <= result.tau_upper < result.bounds["entropy"] == 376
+    assert (result.upper_method, result.tv_exact) == ("coupling", None)
+
+
+def test_noise_is_not_taken_for_distance():
+    result = jaxmc.mix(jaxmc.Hypercube(200), chains=256, seed=0)
+    assert result.tv_lower[result.steps > 200 * math.log(200)].max() == 0
+
+
+def test_collisions_beat_the_theorem_on_a_small_chain():
+    result = jaxmc.mix(jaxmc.SpanningTrees(nx.petersen_graph()), seed=0)
+    assert result.upper_method == "collision"
+    assert result.tau_exact <= result.tau_upper < result.bounds["entropy"] / 2
+
+
+def test_a_users_start_and_horizon():
+    result = jaxmc.mix(CASES["matchings"][0], start=[0], max_steps=3, method="mcmc", seed=0)
+    assert (result.start, result.steps[-1], result.tau_upper, result.to_dict()["converged"]) == ([0], 3, None, False)
+
+
+def test_a_pair_that_has_not_met_gives_no_bound():
+    assert Meetings(np.array([1.0] * 999 + [np.inf]), 100).distance(np.array([50]), 0.05) == 1
+    assert Meetings(np.array([1.0] * 1000), 100).distance(np.array([50]), 0.05) < 0.01
+
+
+def test_a_chain_too_slow_to_couple_claims_no_upper_bound(monkeypatch):
+    monkeypatch.setattr(study, "PATIENCE_NANOSECONDS", 1e8)
+    model = jaxmc.Matchings(nx.cycle_graph(4), weights=[10**9, 10**9, 10**9, 10**9 + 1])
+    result = jaxmc.mix(model, seed=0)
+    assert result.tau_upper is None
+    assert holds(result, result.tv_exact)
+
+
+def test_a_single_state_is_mixed_at_once():
+    result = jaxmc.mix(jaxmc.Matchings([(0, 0)]))
+    assert (result.tau_lower, result.tau_upper, result.tau_exact) == (0, 0, 0)
+    assert jaxmc.mix(jaxmc.SpanningTrees(nx.path_graph(4)), seed=0).tau_exact == 0
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+def test_plots(tmp_path, suffix, magic):
+    model = jaxmc.Matchings(nx.grid_2d_graph(3, 3))
+    result, counted = jaxmc.mix(model, seed=0), jaxmc.count(model, "mcmc", by_size=True, seed=0)
+    drawers = [
+        result.plot,
+        result.plot_meetings,
+        counted.plot,
+        jaxmc.sample(model, 1, seed=0).plot,
+        lambda path: jaxmc.plots.cutoff({"$^_": result}, path=path),
+    ]
+    for number, draw in enumerate(drawers):
+        assert draw(path := tmp_path / f"{number}.{suffix}").axes[0].has_data()
+        assert path.read_bytes().startswith(magic)
