@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxmc.matroids.base import Matroid
     from jaxmc.matroids.graphic import GraphicMatroid
     from jaxmc.matroids.linear import LinearMatroid
+    from jaxmc.matroids.oracle import OracleMatroid
     from jaxmc.matroids.partition import PartitionMatroid, UniformMatroid
     from jaxmc.mixing.mix import mix
     from jaxmc.models import (
@@ -32,8 +33,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccuracyError", "Bases", "DownUp", "GraphicMatroid", "Hypercube", "IndependentSets", "InputError", "LinearMatroid",
-    "Matchings", "Matroid", "PartitionMatroid", "PerfectMatchings", "Reliability", "SpanningSets", "SpanningTrees",
-    "UniformMatroid", "__version__", "analyze", "chain", "count", "levels", "marginals", "mix", "plots", "sample",
+    "Matchings", "Matroid", "OracleMatroid", "PartitionMatroid", "PerfectMatchings", "Reliability", "SpanningSets",
+    "SpanningTrees", "UniformMatroid", "__version__", "analyze", "chain", "count", "levels", "marginals", "mix",
+    "plots", "sample",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that the command line starts at once. The models are the rest.
@@ -41,6 +43,7 @@ _HOMES = {
     "GraphicMatroid": "matroids.graphic",
     "LinearMatroid": "matroids.linear",
     "Matroid": "matroids.base",
+    "OracleMatroid": "matroids.oracle",
     "PartitionMatroid": "matroids.partition",
     "UniformMatroid": "matroids.partition",
     "analyze": "analysis.analyze",

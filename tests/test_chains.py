@@ -26,6 +26,11 @@ HUGE = [[entry * 10**30 + (entry == 3) for entry in row] for row in MATRIX]
 BLOCKS, CAPACITIES = [[0, 1, 2, 3], [4], [5, 6, 7], [8]], [2, 1, 1, 0]
 WEIGHTS = [1, 2, 0.5, 3, 1, 4, 1, 2, 5]
 
+
+def laminar_rank(chosen):
+    return min(3, any(e < 4 for e in chosen) + sum(e >= 4 for e in chosen))
+
+
 KINDS = {
     "uniform": (jaxmc.UniformMatroid(3, 9), lambda chosen: min(3, len(chosen))),
     "partition": (jaxmc.PartitionMatroid(BLOCKS, CAPACITIES), brute.partition_rank(BLOCKS, CAPACITIES)),
@@ -33,6 +38,8 @@ KINDS = {
     "huge": (jaxmc.LinearMatroid(HUGE, "rational"), brute.matrix_rank(HUGE, "rational")),
 } | {str(f): (jaxmc.LinearMatroid(MATRIX, f), brute.matrix_rank(MATRIX, f)) for f in (2, 3, 2**31 - 1, "rational")}
 KINDS |= {f"dual {name}": (matroid.dual(), brute.dual_rank(rank, 9)) for name, (matroid, rank) in KINDS.items()}
+KINDS["oracle"] = jaxmc.OracleMatroid(9, lambda mask: (mask[:4].sum() <= 1) & (mask.sum() <= 3)), laminar_rank
+KINDS["python"] = jaxmc.OracleMatroid.from_python(range(9), lambda s: laminar_rank(s) == len(s)), laminar_rank
 KINDS["truncated"] = KINDS["graphic"][0].truncate(2), lambda chosen: min(2, KINDS["graphic"][1](chosen))
 KINDS["dual truncated"] = KINDS["truncated"][0].dual(), brute.dual_rank(KINDS["truncated"][1], 9)
 

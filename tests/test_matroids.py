@@ -33,6 +33,11 @@ def test_labels_are_the_users():
     assert jaxmc.UniformMatroid(1, 1).direct_sum(jaxmc.UniformMatroid(1, 1)).elements == ((0, 0), (1, 0))
 
 
+def test_a_minor_of_an_oracle():
+    minor = jaxmc.OracleMatroid(6, lambda mask: (mask[:3].sum() <= 1) & (mask.sum() <= 3)).contract([0]).delete([5])
+    assert (minor.elements, minor.rank([1, 2]), minor.rank()) == ((1, 2, 3, 4), 0, 2)
+
+
 def test_rational_entries_are_exact():
     assert jaxmc.LinearMatroid([[10**400, 10**400 + 1], [10**400 - 1, 10**400]], "rational").rank() == 2
     assert jaxmc.LinearMatroid([[Fraction(1, 3), 1], ["0.1", 0.3]], "rational").rank() == 1
@@ -53,6 +58,9 @@ def test_rational_entries_are_exact():
         (lambda: jaxmc.UniformMatroid(1, 10**12), "limit"),
         (lambda: jaxmc.PartitionMatroid([[1, 2], [2]]), "more than once"),
         (lambda: jaxmc.UniformMatroid(1, 3).rank([7]), "not an element"),
+        (lambda: jaxmc.OracleMatroid(4, lambda mask: mask.sum() % 2 == 0 if mask[0] else True), "cannot trace"),
+        (lambda: jaxmc.OracleMatroid.from_python("abc", lambda s: "b" not in s or len(s) == 1), r"extends \['b'\]"),
+        (lambda: jaxmc.OracleMatroid.from_python("ab", lambda s: s != {"b"}), "not a matroid"),
         (lambda: jaxmc.Bases(nx.path_graph(3)), "GraphicMatroid"),
         (lambda: jaxmc.Matchings([(0, 1)], fugacity=-1), "negative"),
         (lambda: jaxmc.Matchings([(0, 1)], weights=[1, 2]), "2 numbers"),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import fold, pytree, static
 from jaxmc.engine.streams import Streams
@@ -42,6 +43,10 @@ class Leading(Chain):
     def cost(self) -> float:
         return self.chain.cost
 
+    @property
+    def lanes(self) -> Lanes:
+        return self.chain.lanes
+
     def step(self, state: Pair, streams: Streams) -> tuple[Pair, Streams]:
         return self.advance(state, streams, jnp.int32(1))
 
@@ -63,6 +68,10 @@ class Coupled(Chain):
     @property
     def cost(self) -> float:
         return 4 * self.stride * self.chain.cost
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.chain.lanes
 
     def step(self, state: Pair, streams: Streams) -> tuple[Pair, Streams]:
         counted = state.strides_apart + apart(state)

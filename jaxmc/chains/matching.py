@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.chains.coupled import Couplable
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.edges import Edges
 from jaxmc.engine.lanes import cell, index_type, once, pad, padded, pytree, static, store, take
 from jaxmc.engine.streams import Streams, binomial_half, draw, fork, scale, uniform
@@ -48,8 +49,8 @@ class MatchingChain(Couplable):
         return 3.5
 
     @property
-    def lanes(self) -> int:
-        return 32 if self.activity is None else 64
+    def lanes(self) -> Lanes:
+        return Lanes(32 if self.activity is None else 64, least=4)
 
     def state_at(self, matching: list[int]) -> np.ndarray:
         cover = np.full(self.vertices, self.free, index_type(self.free + 2))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmc.engine import masks
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import members_of, once, pytree, static
 from jaxmc.engine.streams import Streams, below, bernoulli
@@ -68,8 +69,9 @@ class BasisChain(MatroidChain):
         return super().cost - self.kernel.cost
 
     @property
-    def lanes(self) -> int:
-        return self.kernel.exchange_lanes if self.weights is None else super().lanes
+    def lanes(self) -> Lanes:
+        narrow = self.kernel.exchange_lanes
+        return Lanes(narrow, narrow) if self.weights is None else super().lanes
 
     def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
         streams, slot = below(streams, self.rank)

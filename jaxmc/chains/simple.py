@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.chains.coupled import Couplable
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import once, put, pytree, take
 from jaxmc.engine.streams import Streams, below, draw
@@ -36,6 +37,10 @@ class HypercubeChain(Couplable):
     @property
     def cost(self) -> float:
         return 3
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(least=4)
 
     def shared_step(self, states: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]:
         streams, coordinate = below(streams, self.dimension)

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.engine import progress
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Ensemble, Program, Tiled
 from jaxmc.engine.lanes import pad
 from jaxmc.engine.streams import Seed, Streams
@@ -28,8 +29,8 @@ class Ladder(Tiled):
     """The part that runs on the device. Subclasses are pytrees."""
 
     @property
-    def lanes(self) -> int:
-        return 256  # chunks are short, so a wide tile repays the cost of a call
+    def lanes(self) -> Lanes:
+        return Lanes(256)  # chunks are short, so a wide tile repays the cost of a call
 
     @abstractmethod
     def mover(self, rung: Array) -> Move:

@@ -11,6 +11,7 @@ from jax import Array
 from jaxmc.chains.matching import LOG_ACTIVITY_LIMIT, MatchingChain
 from jaxmc.counting.ladder import Course, Ladder, Move
 from jaxmc.engine import masks
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.edges import Edges
 from jaxmc.engine.lanes import cell, index_type, once, pad, padded, pytree, store, take
 from jaxmc.engine.streams import Streams, below, uniform
@@ -44,6 +45,10 @@ class SizeLadder(Ladder):
     arc_edge: Any
     log_weights: Any  # None without weights
     powers: Any  # by rung, and one more
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(256, least=8)
 
     def _other_end(self, edge: Array, end: Array) -> Array:
         return once(take(self.graph.tails ^ self.graph.heads, edge) ^ end)

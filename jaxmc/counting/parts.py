@@ -39,27 +39,29 @@ def _merged(weights: Sequence[fmpq], classes: Iterable[np.ndarray]) -> tuple[lis
     return [part[0] for part in members], [sum((weights[item] for item in part), fmpq(0)) for part in members]
 
 
-def split(model: Family, merge: bool = True) -> Split:
+def split(model: Family, merge: bool | None = None) -> Split:
+    """By default, a few small parallel classes of an unweighted matroid are left: weights would slow its ladder."""
     if isinstance(model, Matchings):
-        return _split_graph(model, merge)
+        return _split_graph(model, merge is not False)
     assert isinstance(model, MatroidModel)
     support, weights = sorted(model.by_weight), weights_of(model)
     matroid = model.matroid if len(support) == model.items else model.matroid.minor(support, [])
     result, in_basis = Split([], Counter()), set(matroid.first_basis)
-    for component in matroid.components():
-        own = [weights[support[item]] for item in component.tolist()]
-        rank = sum(item in in_basis for item in component.tolist())
+    for component in (part.tolist() for part in matroid.components()):
+        own, rank = [weights[support[item]] for item in component], len(in_basis.intersection(component))
         if rank == len(own):
             result.free.update(own)
         elif rank:
-            piece = matroid if len(own) == len(matroid) else matroid.minor(component.tolist(), [])
-            keep, own = _merged(own, piece.parallel_classes())
-            if len(keep) == 1:
+            piece = matroid if len(own) == len(matroid) else matroid.minor(component, [])
+            classes = piece.parallel_classes()
+            slight = len(classes) > 0.9 * len(piece) and max(map(len, classes)) <= 3 and len(set(own)) == 1
+            if len(classes) < len(piece) and (merge or not slight):
+                keep, own = _merged(own, classes)
+                piece = piece.minor(keep, [])
+            if len(own) == 1:
                 result.free.update(own)
             else:
-                result.parts.append(
-                    IndependentSets(piece if len(keep) == len(piece) else piece.minor(keep, []), weights=own)
-                )
+                result.parts.append(IndependentSets(piece, weights=own))
     return result
 
 

@@ -56,7 +56,9 @@ def reliability(model: Reliability, goal: Goal) -> tuple[Totals, Failure]:
 def _both(model: Reliability, goal: Goal) -> tuple[Totals, Estimate | None]:
     all_work = _power_product(Counter(model.chances))
     if goal.method in ("auto", "mcmc") and not model.impossible and model.fugacity > 0:
-        pieces = split(IndependentSets(model.matroid, weights=[w * model.fugacity for w in weights_of(model)]))
+        pieces = split(
+            IndependentSets(model.matroid, weights=[w * model.fugacity for w in weights_of(model)]), merge=True
+        )
         values, hard = solve_parts([Need(part, None, False, fmpq(1)) for part in pieces.parts], goal)
         unconstrained = pieces.free + Counter(weight for need in hard for weight in weights_of(need.part))
         easy = (

@@ -16,7 +16,7 @@ from jaxmc.counting.parts import Split, product, split, weights_of
 from jaxmc.counting.result import Estimate
 from jaxmc.counting.tally import log_convolve, log_sum, quantile, standard_error
 from jaxmc.errors import InputError
-from jaxmc.models import Family, Matchings
+from jaxmc.models import Family
 
 ZERO = Estimate.exactly(fmpq(0))
 
@@ -115,7 +115,7 @@ def totals(model: Family, goal: Goal, by_size: bool) -> Totals:
         return replace(Totals.exactly(fmpq(0)), by_size=[ZERO] if by_size else None)
     if model.size == 0 or not model.heavy_set or (model.fugacity == 0 and not by_size):
         return replace(Totals.exactly(fmpq(1)), by_size=[Estimate.exactly(fmpq(1))] if by_size else None)
-    pieces = split(model.untruncated, merge=goal.method != "certified" or not isinstance(model, Matchings))
+    pieces = split(model.untruncated, merge=False if goal.method == "certified" else None)
     needs, degree = _needs(model, pieces, by_size)
     values, hard = solve_parts(needs, goal)
     if degree is None:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -17,11 +17,16 @@ from jaxmc.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The second keeps `lanes.once` in force through fusion.
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cse_barrier_expander"}
-# Before 0.12, XLA:CPU dispatches each operation of a loop by itself, which only wider tiles repay.
-CPU_LEAST_WIDTH = 256 if jax.__version_info__ < (0, 12) else 1
-CPU_TILE_BYTES = 1 << 19
+# The first pass would undo `lanes.once` before fusion. The second would split single operations among threads,
+# at several times the cost, when each core already has a tile of its own.
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+}
+# From 0.12 XLA:CPU compiles a whole loop as one function, if no table is large. Otherwise it dispatches each
+# operation by itself, which only wider tiles repay.
+COMPILES_LOOPS = jax.__version_info__ >= (0, 12)
+LOOP_TABLE_BYTES = 1 << 18
 TILE_BYTES = 1 << 29  # a step's temporaries are a few times this, and flat indices must fit 31 bits
 GPU_WIDTHS = (1 << 10, 1 << 20)
 
@@ -64,17 +69,27 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(function, compiler_options=compiler_options())
 
 
-def tile_width(state: Any, chains: int, cpu_lanes: int) -> int:
+class Lanes(NamedTuple):
+    """The widths of a tile that suit a CPU. Below 64, LLVM unrolls some loops over lanes instead of vectorising."""
+
+    best: int = 64
+    least: int = 64
+
+
+def tile_width(state: Any, chains: int, lanes: Lanes) -> int:
     """How many chains share one array, given one chain's state: a power of two.
 
     A CPU's tile stays in cache. A GPU takes all the chains, as far as its memory goes.
     """
-    state_bytes = 16 + sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
-    if on_cpu():
-        wanted = max(min(cpu_lanes, max(64, CPU_TILE_BYTES // state_bytes)), CPU_LEAST_WIDTH)
-    else:
+    sizes = [np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)]
+    if not on_cpu():
         wanted = int(np.clip(2 * chains - 1, *GPU_WIDTHS))
-    return 1 << (max(1, min(wanted, TILE_BYTES // state_bytes)).bit_length() - 1)
+    elif COMPILES_LOOPS:
+        fitting = (LOOP_TABLE_BYTES - 1) // max(sizes)
+        wanted = min(lanes.best, fitting) if fitting >= lanes.least else 64
+    else:
+        wanted = 256
+    return 1 << (max(1, min(wanted, TILE_BYTES // (16 + sum(sizes)))).bit_length() - 1)
 
 
 def in_parallel(task: Callable[[T], R], items: Iterable[T], collect: Callable[[R], object] = lambda _: None) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.engine import progress
-from jaxmc.engine.device import compiled, in_parallel, tile_width
+from jaxmc.engine.device import Lanes, compiled, in_parallel, tile_width
 from jaxmc.engine.lanes import along_lanes, spread
 from jaxmc.engine.streams import Seed, Streams
 
@@ -24,9 +24,8 @@ class Tiled(ABC):  # noqa: B024
     """Data that runs over tiles of lanes."""
 
     @property
-    def lanes(self) -> int:
-        """The best tile on a CPU. Below 64, LLVM unrolls some loops over lanes instead of vectorising them."""
-        return 64
+    def lanes(self) -> Lanes:
+        return Lanes()
 
 
 class Chain(Tiled):

@@ -64,3 +64,17 @@ class OnHost:
         for row, held in zip(found, distinct, strict=True):
             row[self.extenders(tuple(np.flatnonzero(held).tolist()))] = True
         return found[lane_to_set].T
+
+
+@dataclass(frozen=True)
+class OnDevice:
+    """Finds extenders by a JAX test of a mask, tried with each element in turn, in all lanes at once."""
+
+    is_independent: Callable[[Array], Array]
+
+    def __call__(self, members: Array) -> Array:
+        def with_element(element: Array) -> Array:
+            tried = members | (jnp.arange(len(members), dtype=jnp.int32) == element)[:, None]
+            return jax.vmap(self.is_independent, in_axes=1)(tried).astype(bool)
+
+        return jax.lax.map(with_element, jnp.arange(len(members), dtype=jnp.int32)) & ~members

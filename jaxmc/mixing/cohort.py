@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxmc.chains.reference import Reference
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
+from jaxmc.engine.device import Lanes, in_parallel
 from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Program, Tiled
 from jaxmc.engine.lanes import pad, padded, pytree
 from jaxmc.engine.streams import Seed, Streams
@@ -20,6 +20,10 @@ LOOKS = 32  # in one call
 class Scorer(Tiled):
     chain: Chain
     directions: Any  # [scores, elements] whole numbers, so that sums are the same in any order
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(least=self.chain.lanes.least)
 
 
 def _trace(scorer: Scorer, state: Any, streams: Streams, schedule: Array) -> tuple[Any, Streams, Array]:
