@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from jaxmc.errors import AccuracyError, InputError
 from jaxmc.options import MODEL_OPTIONS, OPTIONS, SOURCE_OPTIONS, TASK_OPTIONS
+from jaxmc.output import PLOT_FILES, SAMPLE_FILES, check_destination
 from jaxmc.version import __version__
 
 DONE, FAILED, BAD_INPUT, INACCURATE = range(4)
@@ -57,6 +58,8 @@ def _parser() -> Parser:
         _add_options(command, [*TASK_OPTIONS[task], *shaping, *SOURCE_OPTIONS])
         if task in ("count", "sample", "mix"):
             command.add_argument("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg or .pdf")
+        if task == "sample":
+            command.add_argument("--save", type=Path, metavar="FILE", help="write the samples: .npy, .csv or .jsonl")
     info = commands.add_parser("info", help="what a source holds; with none, the generators", allow_abbrev=False)
     info.add_argument("source", metavar="SOURCE", nargs="?", help=source_help)
     _add_options(info, SOURCE_OPTIONS)
@@ -121,24 +124,25 @@ def _info(arguments: dict[str, Any]) -> int:
 def _verb(arguments: dict[str, Any]) -> int:
     from jaxmc.tasks import prepare
 
-    tasks, plot = prepare(arguments), arguments.get("plot")
-    if plot is not None:
-        from jaxmc import plots
-
-        if len(tasks) > 1:
-            raise InputError("--plot needs a source with one graph")
-        plots.check_destination(plot)
+    tasks, plot, save = prepare(arguments), arguments.get("plot"), arguments.get("save")
+    for path, suffixes in ((plot, PLOT_FILES), (save, SAMPLE_FILES)):
+        if path is not None and check_destination(path, suffixes) and len(tasks) > 1:
+            raise InputError("--plot and --save need a source with one graph")
+    if save is not None and save.exists() and Path(arguments["source"]).exists() and save.samefile(arguments["source"]):
+        raise InputError("--save would overwrite the source")
     _say([note for task in tasks for note in task.notes])
     results: list[Any] = []
     for task in tasks:
         results.append(result := task.run())
         _say(result.notes[len(task.notes) :])
         if not arguments["json"]:
-            sys.stdout.writelines(f"{line}\n" for line in result.every_line())
+            sys.stdout.writelines(f"{line}\n" for line in (result.lines()[:1] if save else result.every_line()))
         if result.interrupted:
             break
     if arguments["json"]:
         _print_json([result.to_dict() for result in results])
+    if save is not None:
+        results[0].save(save)
     if plot is not None:
         results[0].plot(plot)
     return DONE if all(result.accurate for result in results) else INACCURATE

@@ -58,6 +58,8 @@ def as_graph(graph: Any) -> Graph:
         labels = list(graph.edges)
         attributes = [dict(data) for *_, data in graph.edges(data=True)]
         return Graph(*_number([label[:2] for label in labels], graph), Ground(labels, attributes, edges=True))
+    if isinstance(graph, str) or not hasattr(graph, "__iter__"):
+        raise InputError(f"expected a networkx graph or a sequence of pairs, not {checks.shown(graph)}")
     pairs = [hashable(listed(pair, "an edge")) for pair in listed(graph, "a graph")]
     for pair in pairs:
         if len(pair) != 2:

@@ -67,7 +67,13 @@ class Ground:
             raise InputError(f"{checks.shown(label)} is not an element{example}") from None
 
     def indices(self, subset: Any, name: str = "a subset") -> list[int]:
-        return sorted({self.index(label) for label in listed(subset, name)})
+        """From labels, or from a row of a sample: one boolean for each element."""
+        labels = listed(subset, name)
+        if any(isinstance(label, bool | np.bool_) for label in labels) and bool not in map(type, self.labels):
+            if len(labels) != len(self) or not all(isinstance(label, bool | np.bool_) for label in labels):
+                raise InputError(f"{name} must be labels, or one boolean for each of the {len(self)} elements")
+            return np.flatnonzero(labels).tolist()
+        return sorted({self.index(label) for label in labels})
 
     def named(self, indices: Iterable[int]) -> list[Any]:
         return [self.labels[i] for i in indices]
@@ -89,6 +95,9 @@ class Ground:
             lack = f"has no attribute {given!r}"
         elif isinstance(given, Mapping):
             by_index = {self.index(label): value for label, value in given.items()}
+            for label, value in given.items():
+                if (kept := by_index[self.index(label)]) is not value and kept != value:
+                    raise InputError(f"{name} gives two different values for the edge {checks.shown(label)}")
             lack = f"is missing from {name}"
         else:
             if len(values := listed(given, name)) != len(self):

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from jaxmc.errors import InputError
 from jaxmc.graphs import Graph
+from jaxmc.output import PLOT_FILES, check_destination
 
 Destination = str | Path | None
 
@@ -29,18 +30,11 @@ STYLE = {
 }
 
 
-def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"a plot's file name must end in .png, .svg or .pdf, not {str(path)!r}")
-    if not path.parent.is_dir():
-        raise InputError(f"there is no folder {str(path.parent)!r} for the plot")
-
-
 @contextmanager
 def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3.3)) -> Iterator[Any]:
     """The axes of a figure in the house style, which is saved or shown on leaving."""
     if path is not None:
-        check_destination(Path(path))
+        check_destination(Path(path), PLOT_FILES)
     with matplotlib.rc_context(STYLE):  # pyright: ignore[reportArgumentType]
         shape = {"figsize": (size[0] * (1 + 0.7 * (panels - 1)), size[1]), "layout": "constrained"}
         if path is not None:
@@ -103,6 +97,8 @@ def meeting_times(times: np.ndarray, path: Destination = None) -> Figure:
 
 def cutoff(results: Mapping[str, Any], scales: Mapping[str, float] | None = None, path: Destination = None) -> Figure:
     """Several `mix` results on one axis. Steps are divided by `scales`, or by each one's lower mixing time."""
+    if not (isinstance(results, Mapping) and all(hasattr(result, "tv_lower") for result in results.values())):
+        raise InputError("cutoff needs a mapping from labels to results of mix")
     with canvas(path) as axes:
         for (label, result), shade in zip(results.items(), np.linspace(0.85, 0, len(results)), strict=True):
             steps = result.steps / (scales[label] if scales else max(1, result.tau_lower))
@@ -148,6 +144,7 @@ def polynomial(result: Any, path: Destination = None) -> Figure:
     """The coefficients of a count by size, and the polynomial that they make."""
     with canvas(path, 2) as (left, right):
         _draw_estimates(left, np.arange(len(result.by_size)), result.by_size)
+        left.locator_params(axis="x", integer=True)
         left.set(xlabel="size", ylabel="log₁₀ of the total", title=f"{result.model} by size")
         if result.model == "reliability":
             chances = np.linspace(0, 1, 101).round(2)

@@ -44,7 +44,7 @@ KINDS["truncated"] = KINDS["graphic"][0].truncate(2), lambda chosen: min(2, KIND
 KINDS["dual truncated"] = KINDS["truncated"][0].dual(), brute.dual_rank(KINDS["truncated"][1], 9)
 
 
-def follows(model, step, start, times=(1, 4), chains=CHAINS):
+def follows(model, step, start, times=(1, 4, 30), chains=CHAINS):
     expected, labels = brute.laws(step, start, max(times)), [model.elements[e] for e in start]
     return all(brute.fits(jaxmc.sample(model, chains, steps=t, start=labels, seed=t), expected[t]) for t in times)
 
@@ -64,7 +64,19 @@ def test_independent_sets(kind):
     (matroid, rank), weights = KINDS[kind], WEIGHTS if kind in ("partition", "dual graphic", "3") else None
     states = brute.independent_sets(rank, 9)
     model = jaxmc.IndependentSets(matroid, fugacity=1.5, weights=weights)
-    assert follows(model, brute.independent_step(states, 9, weights, 1.5), states[len(states) // 4], (1, 9))
+    assert follows(model, brute.independent_step(states, 9, weights, 1.5), states[len(states) // 4], (1, 9, 80))
+
+
+@pytest.mark.parametrize("field", [None, 2, 3])
+@pytest.mark.parametrize("dual", [False, True])
+def test_a_chain_that_often_has_nothing_to_add_keeps_its_law(field, dual):
+    graph = nx.complete_graph(4)
+    matroid, rank = jaxmc.GraphicMatroid(list(graph.edges)), brute.graph_rank(list(graph.edges))
+    if field:
+        matroid = jaxmc.LinearMatroid(nx.incidence_matrix(graph, oriented=True).toarray(), field)
+    matroid, rank = (matroid.dual(), brute.dual_rank(rank, 6)) if dual else (matroid, rank)
+    found = jaxmc.sample(jaxmc.IndependentSets(matroid, fugacity=5), CHAINS, steps=1000, seed=0)
+    assert brute.fits(found, brute.law(brute.independent_sets(rank, 6), None, 5))
 
 
 def test_spanning_sets_are_complements():
@@ -147,7 +159,7 @@ def test_random_matroids(case, all_sizes):
     states = brute.independent_sets(rank, n) if all_sizes else brute.bases(rank, n)
     step = (brute.independent_step if all_sizes else brute.exchange_step)(states, n)
     model = jaxmc.IndependentSets(matroid) if all_sizes else jaxmc.Bases(matroid)
-    assert follows(model, step if states[-1] else lambda state: [(state, 1)], states[-1], (5,), 2000)
+    assert follows(model, step if states[-1] else lambda state: [(state, 1)], states[-1], (5, 60), 2000)
 
 
 def _sparse(rows, columns, prime):

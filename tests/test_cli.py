@@ -61,6 +61,8 @@ def test_the_other_commands(run, tmp_path):
     assert json.loads(run("analyze matchings complete:4 --fugacity 4 --json")[1])["t_mix"] == 29
     assert json.loads(run("marginals trees cycle:5 --json")[1])["value"] == pytest.approx([0.8] * 5)
     assert json.loads(run("info grid:3,3 --json")[1]).items() >= {"vertices": 9, "elements": 12, "rank": 8}.items()
+    assert run("sample hypercube 3 -n 4 --save bits.csv")[0] == 0
+    assert len((tmp_path / "bits.csv").read_text().splitlines()) == 5
     assert "petersen" in run("info")[1]
     assert "JAX" in run("--version")[1]
 
@@ -90,6 +92,7 @@ def test_an_unconverged_count_is_printed_with_status_3(run):
         ("count hypercube ten", "dimension"),
         ("mix perfect-matchings petersen", "no reference chain"),
         ("mix trees petersen --plot nowhere/mix.png", "no folder"),
+        ("sample bases fano.csv --field 2 --save fano.csv", "overwrite the source"),
         ("count trees", "SOURCE"),
         ("run missing.toml", "No such file"),
     ],

@@ -224,3 +224,24 @@ def test_certified_intervals_hold(model, capsys):
 def test_certified_refuses_what_its_budget_cannot_cover():
     with pytest.raises(jaxmc.InputError, match="raise rel_error or max_seconds"):
         jaxmc.count(jaxmc.SpanningTrees(nx.grid_2d_graph(16, 16)), "certified")
+
+
+@pytest.mark.parametrize("name", ["forests", "truncated", "unreliable", "uneven p", "matchings", "parts of a size"])
+@pytest.mark.parametrize("by_size", [False, True])
+def test_no_time_at_all_still_gives_true_bounds(name, by_size):
+    truth, found = jaxmc.count(MODELS[name], "exact"), jaxmc.count(MODELS[name], by_size=by_size, max_seconds=1e-9)
+    assert found.log_interval[0] - 1e-12 <= truth.log_value <= found.log_interval[1] + 1e-12
+    assert found.converged == (found.half_width == 0)
+    json.dumps(found.to_dict(), allow_nan=False)
+
+
+def test_one_simulated_size_at_another_fugacity():
+    found = jaxmc.count(jaxmc.SpanningTrees(WHEEL), "mcmc", by_size=True, seed=0)
+    assert close(found.at(2), math.log(320 * 2**6))
+
+
+def test_a_reliability_too_near_one_for_a_float_is_not_called_exact():
+    found = jaxmc.count(jaxmc.Reliability(nx.complete_graph(10), 1 - Fraction(1, 10**50)), rel_error=0.2, seed=0)
+    assert found.log_interval[0] < 0
+    assert "exact" not in str(found)
+    assert close(found.failure, math.log(10) - 450 * math.log(10))

@@ -116,3 +116,10 @@ def test_a_rounded_logarithm_holds_the_exact_value(model, monkeypatch):
 def test_exact_refuses_a_long_job():
     with pytest.raises(jaxmc.InputError, match="past the time"):
         jaxmc.count(jaxmc.IndependentSets(jaxmc.GraphicMatroid(nx.grid_2d_graph(12, 12))), "exact")
+
+
+def test_exact_coefficients_have_every_digit():
+    found = jaxmc.count(jaxmc.IndependentSets(jaxmc.UniformMatroid(30, 60)), by_size=True)
+    assert found.by_size[30].value == found.to_dict()["by_size"][30]["value"] == str(math.comb(60, 30))
+    assert float(found.by_size[2]) == 1770
+    assert str(jaxmc.count(jaxmc.SpanningTrees(nx.complete_graph(4)), by_size=True).at(1e300)) == "1.6000000000e+901"

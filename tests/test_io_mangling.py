@@ -5,13 +5,13 @@ import csv
 import gzip
 import io
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxmc import InputError
-from jaxmc.graphs import Graph
 from jaxmc.io.sources import load_sources
 
 
@@ -95,6 +95,8 @@ def test_what_the_csv_module_writes_is_read_back(folder, edges, separator, endin
         writer.writerows([*top, map(case, ("source", "target", "weight")), *edges, ["", "", ""]])
     (source,) = load_sources("saved.csv", base=folder, weighted=True, repeated="keep")
     assert [(*label[:2], w) for label, w in zip(source.matroid.elements, source.weights, strict=True)] == edges
-    named = Graph.named([edge[:2] for edge in edges])
-    assert (source.matroid.elements, source.graph.vertices) == (named.ground.labels, named.vertices)
-    assert source.graph.ends.tolist() == named.ends.tolist()
+    expected = nx.MultiGraph()
+    keys = [expected.add_edge(*edge[:2]) for edge in edges]
+    assert [label[2:] for label in source.matroid.elements] == [(key,) if any(keys) else () for key in keys]
+    assert source.graph.vertices == list(expected)
+    assert [tuple(source.graph.vertices[end] for end in ends) for ends in source.graph.ends] == [e[:2] for e in edges]

@@ -59,8 +59,11 @@ def test_rational_entries_are_exact():
         (lambda: jaxmc.PartitionMatroid([[1, 2], [2]]), "more than once"),
         (lambda: jaxmc.UniformMatroid(1, 3).rank([7]), "not an element"),
         (lambda: jaxmc.OracleMatroid(4, lambda mask: mask.sum() % 2 == 0 if mask[0] else True), "cannot trace"),
-        (lambda: jaxmc.OracleMatroid.from_python("abc", lambda s: "b" not in s or len(s) == 1), r"extends \['b'\]"),
-        (lambda: jaxmc.OracleMatroid.from_python("ab", lambda s: s != {"b"}), "not a matroid"),
+        (
+            lambda: jaxmc.OracleMatroid.from_python(list("abc"), lambda s: "b" not in s or len(s) == 1),
+            r"extends \['b'\]",
+        ),
+        (lambda: jaxmc.OracleMatroid.from_python(list("ab"), lambda s: s != {"b"}), "not a matroid"),
         (lambda: jaxmc.Bases(nx.path_graph(3)), "GraphicMatroid"),
         (lambda: jaxmc.Matchings([(0, 1)], fugacity=-1), "negative"),
         (lambda: jaxmc.Matchings([(0, 1)], weights=[1, 2]), "2 numbers"),
@@ -71,3 +74,13 @@ def test_rational_entries_are_exact():
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(jaxmc.InputError, match=cause):
         make()
+
+
+def test_a_boolean_row_is_a_mask_not_the_labels_0_and_1():
+    matroid = jaxmc.UniformMatroid(2, 4)
+    assert not matroid.is_independent(np.ones(4, bool))
+    assert jaxmc.sample(jaxmc.Bases(matroid), 1, steps=0, start=[False, False, True, True]).sets() == [{2, 3}]
+    with pytest.raises(jaxmc.InputError, match="one boolean for each"):
+        matroid.rank([True, False])
+    with pytest.raises(jaxmc.InputError, match="two different values"):
+        jaxmc.Matchings(nx.path_graph(2), weights={(0, 1): 2, (1, 0): 3})

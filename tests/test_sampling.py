@@ -1,5 +1,6 @@
 """Default samples and marginals. `brute.fits` raises a false alarm once in a million, and 5 errors once in 10⁵."""
 
+import json
 import math
 import tracemalloc
 from collections import Counter
@@ -122,3 +123,18 @@ def test_memory_does_not_grow_beyond_the_result():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * members.nbytes
+
+
+def test_samples_as_subgraphs_and_files(tmp_path):
+    graph = nx.MultiGraph([("=a", "b", {"km": 1}), ("=a", "b", {"km": 2}), ("b", "c", {"km": 3})])
+    found = jaxmc.sample(jaxmc.SpanningTrees(graph), 20, seed=0)
+    members = np.asarray(found)
+    assert all(nx.is_tree(tree) and set(tree) == set(graph) for tree in found.subgraphs())
+    assert [tree.size("km") for tree in found.subgraphs()] == (members @ [1, 2, 3]).tolist()
+    for suffix in ("npy", "csv", "jsonl"):
+        found.save(tmp_path / f"trees.{suffix}")
+    assert (np.load(tmp_path / "trees.npy") == members).all()
+    assert (np.loadtxt(tmp_path / "trees.csv", delimiter=",", skiprows=1) == members).all()
+    assert list(map(json.loads, (tmp_path / "trees.jsonl").read_text().splitlines())) == found.to_dict()["samples"]
+    jaxmc.sample(jaxmc.Bases(jaxmc.PartitionMatroid([["=1+1"]])), 1).save(tmp_path / "text.csv")
+    assert (tmp_path / "text.csv").read_text() == "'=1+1\n1\n"

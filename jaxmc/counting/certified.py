@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -13,7 +12,8 @@ from scipy.special import bdtrc
 
 from jaxmc import checks
 from jaxmc.chains.reference import reference
-from jaxmc.counting.goal import LONGEST_SECONDS, Goal, Need
+from jaxmc.counting.estimates import Coefficients, Report
+from jaxmc.counting.goal import LONGEST_SECONDS, Combine, Goal, Need
 from jaxmc.counting.ladder import read_rungs
 from jaxmc.counting.matroid_ladder import matroid_course
 from jaxmc.counting.parts import weights_of
@@ -28,6 +28,7 @@ from jaxmc.models import Matchings, MatroidModel
 from jaxmc.theorems import Decay, proved_decay
 
 MIXING_SHARE = 0.05  # of δ
+MAX_RUNGS = 10_000
 START_SHARE = 0.01  # of ε, for the lowest fugacity of matchings
 
 
@@ -91,6 +92,8 @@ def _matching_rungs(need: Need, start_error: float) -> tuple[float, list[Rung]]:
     # With x = Σ activities, 1 + x ≤ Z ≤ exp(x), and these differ by less than x²/2 on the log scale.
     log_top, most = checks.log(need.fugacity), (int(part.ends.max()) + 1) // 2
     log_bottom = min(log_top, math.log(math.sqrt(2 * start_error) / part.items) - part.log_weights[0])
+    if (log_top - log_bottom) * most > MAX_RUNGS:
+        raise InputError(f"a certified count of these matchings would need over {MAX_RUNGS:,} fugacities")
     logs = np.linspace(log_bottom, log_top, math.ceil((log_top - log_bottom) * most) + 1).tolist()
 
     def log_mean(model: Matchings, rise: float, chains: int, steps: int, seed: Seed) -> float:
@@ -104,7 +107,8 @@ def _matching_rungs(need: Need, start_error: float) -> tuple[float, list[Rung]]:
     for low, high in itertools.pairwise(logs):
         model = part.varied(fugacity=checks.exact(math.exp(low), "the fugacity"))
         decay = proved_decay(model, [])
-        assert decay is not None
+        if decay is None:
+            raise InputError("the fugacity is far too large for a certified count")
         variance = _range_variance(1, math.exp((high - low) * most))
         rungs.append(Rung({"log_fugacity": high}, variance, decay, 4, partial(log_mean, model, high - low)))
     return math.log1p(part.items * math.exp(log_bottom + part.log_weights[0])), rungs
@@ -120,10 +124,8 @@ def _repeats(risk: float) -> tuple[int, float]:
     return min(options)[1:]
 
 
-def certify(
-    needs: list[Need], combine: Callable[[list[np.ndarray]], np.ndarray], goal: Goal
-) -> tuple[list[Estimate], int, list[dict[str, Any]], tuple[str, ...]]:
-    """The outputs of `combine`, the steps made, the ratios and the notes."""
+def certify(needs: list[Need], combine: Combine, goal: Goal) -> tuple[Coefficients, Report]:
+    """The outputs of `combine`."""
     seed, notes = Seed(goal.seed).child("certified"), set[str]()
     ladders: list[tuple[float, list[Rung]]] = []
     for number, need in enumerate(needs):
@@ -172,4 +174,5 @@ def certify(
         for rung, mean, n in zip(rungs, log_ratios.mean(axis=0).tolist(), chains, strict=True)
     ]
     half_width = goal.tolerance * (1 - 1e-9)
-    return [Estimate.around(value, math.sqrt(budget), half_width) for value in values], work, ratios, (cost, *notes)
+    estimates = [Estimate.around(value, math.sqrt(budget), half_width) for value in values]
+    return Coefficients(estimates), Report("certified", None, work, ratios, (cost, *sorted(notes)))

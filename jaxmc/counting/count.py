@@ -1,18 +1,18 @@
 """The verb `count`."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 from flint import fmpq
 
 from jaxmc import checks
+from jaxmc.counting.estimates import ZERO, Coefficients, Totals
 from jaxmc.counting.goal import Goal
 from jaxmc.counting.reliability import reliability
-from jaxmc.counting.result import CountResult, Estimate, digits, scientific
-from jaxmc.counting.totals import ZERO, Totals, powers_of, scaled, totals
+from jaxmc.counting.result import CountResult, Estimate, Failure
+from jaxmc.counting.totals import totals
 from jaxmc.engine import progress
 from jaxmc.errors import AccuracyError
 from jaxmc.matroids.partition import UniformMatroid
@@ -55,32 +55,31 @@ def count(
     )
     try:
         with progress.time_limit(goal.max_seconds):
-            found, failure = reliability(family, goal) if isinstance(family, Reliability) else (None, None)
-            sizes = _totals(family, goal, by_size) if by_size or found is None else found
+            found, failure = _with_failure(family, goal, by_size)
     except progress.Stopped:
         raise AccuracyError("max_seconds ran out before the exact count was whole") from None
-    if found is None:
-        found = sizes
-    elif found is not sizes:
-        method = max(found.method, sizes.method, key=lambda name: name != "exact")
-        found = replace(found, method=method, reason=found.reason or sizes.reason, steps=found.steps + sizes.steps)
+    total, report, sizes = found.total, found.report, found.by_size if by_size else None
     return CountResult(
-        **watch.stamp(family, goal.seed, on_device=found.method != "exact"),
-        **vars(found.total),
-        notes=found.notes,
-        value=scientific(found.total.log_value, found.total.log_stderr)
-        if found.number is None
-        else digits(found.number),
-        method=found.method,
-        converged=found.reason is None,
-        reason=found.reason,
+        **watch.stamp(family, goal.seed, on_device=report.method != "exact"),
+        **vars(total),
+        **vars(report),
+        converged=report.reason is None,
         confidence=goal.confidence,
-        steps=found.steps,
-        ratios=found.ratios or sizes.ratios,
-        by_size=sizes.by_size if by_size else None,
+        by_size=sizes and sizes.estimates,
         failure=failure,
-        evaluate=_evaluator(family, sizes) if by_size else None,
+        evaluate=sizes and partial(_at_chance if isinstance(family, Reliability) else _at_fugacity, sizes),
     )
+
+
+def _with_failure(model: Family, goal: Goal, by_size: bool) -> tuple[Totals, Failure | None]:
+    """A reliability's coefficients are those of its spanning sets, whatever p is."""
+    if not isinstance(model, Reliability):
+        return _totals(model, goal, by_size), None
+    sizes = Totals(ZERO, by_size=Coefficients([ZERO] * (len(model.ground) + 1)))
+    if by_size and not model.disconnected:  # first, because rare failures can take all the time there is
+        sizes = _totals(SpanningSets(model.whole), goal, by_size)
+    found, failure = reliability(model, goal)
+    return replace(found, report=found.report.then(sizes.report), by_size=sizes.by_size), failure
 
 
 def _totals(model: Family, goal: Goal, by_size: bool) -> Totals:
@@ -88,32 +87,18 @@ def _totals(model: Family, goal: Goal, by_size: bool) -> Totals:
     if isinstance(model, Hypercube):
         return totals(IndependentSets(UniformMatroid(len(model.ground), len(model.ground))), goal, by_size)
     if isinstance(model, DownUp):  # each basis adds (rank − level)! to each of its subsets
-        found = scaled(totals(model.bases, goal, False), fmpq(math.perm(model.largest, model.largest - model.level)))
-        return replace(found, by_size=[ZERO] * model.level + [found.total])
-    if isinstance(model, Reliability):
-        if model.disconnected:
-            return Totals(ZERO, by_size=[ZERO] * (len(model.ground) + 1))
-        model = SpanningSets(model.whole)
+        found = totals(model.bases, goal, False).scaled(fmpq(math.perm(model.largest, model.largest - model.level)))
+        return replace(found, by_size=Coefficients.only(model.level, found.total))
     found = totals(model, goal, by_size)
-    if found.by_size is None or not isinstance(model, MatroidModel) or model.kept is None:
-        return found
-    missing = model.items + 1 - len(found.by_size)
-    if found.replicates is not None and found.doubtful is not None:
-        found.replicates = np.pad(found.replicates[:, ::-1], ((0, 0), (missing, 0)), constant_values=-np.inf)
-        found.doubtful = np.pad(found.doubtful[::-1], (missing, 0))
-    return replace(found, by_size=[ZERO] * missing + found.by_size[::-1])
+    if by_size and found.by_size and isinstance(model, MatroidModel) and model.kept is not None:
+        return replace(found, by_size=found.by_size.complemented(model.items))
+    return found
 
 
-def _evaluator(model: Family, found: Totals) -> Callable[[Any], Estimate]:
-    length = len(found.by_size or [])
+def _at_fugacity(coefficients: Coefficients, fugacity: Any) -> Estimate:
+    return coefficients.evaluate(coefficients.powers(checks.non_negative(fugacity, "the fugacity")))
 
-    def at_fugacity(fugacity: Any) -> Estimate:
-        return found.evaluate(powers_of(checks.non_negative(fugacity, "the fugacity"), length))
 
-    def at_chance(p: Any) -> Estimate:
-        p = checks.probability(p, "p")
-        chance = found.evaluate(powers_of(p, length) + powers_of(1 - p, length)[::-1])
-        low, high = (min(end, 0.0) for end in chance.log_interval)
-        return replace(chance, log_value=min(chance.log_value, 0.0), log_interval=(low, high))
-
-    return at_chance if isinstance(model, Reliability) else at_fugacity
+def _at_chance(coefficients: Coefficients, p: Any) -> Estimate:
+    p = checks.probability(p, "p")
+    return coefficients.evaluate(coefficients.powers(p) + coefficients.powers(1 - p)[::-1]).at_most_one()

@@ -1,15 +1,20 @@
 """What a count is asked for."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from flint import fmpq
 
 from jaxmc.models import Family
 
 AUTO_SECONDS = 0.5  # what `auto` spends on an exact route for one part
 LONGEST_SECONDS = 3600.0  # what `exact` and `certified` take on unasked
+
+# From a table of log coefficients for each need to the log outputs, row by row.
+Combine = Callable[[list[np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 from flint import fmpq
 
 from jaxmc import checks
+from jaxmc.counting.estimates import Report, Totals
 from jaxmc.counting.goal import Goal, Need
 from jaxmc.counting.parts import product, split, weights_of
 from jaxmc.counting.result import Estimate, Failure
 from jaxmc.counting.tally import log_sum, quantile
-from jaxmc.counting.totals import Totals, scaled, solve_parts, totals
+from jaxmc.counting.totals import solve_parts, totals
 from jaxmc.engine import progress
 from jaxmc.models import IndependentSets, MatroidModel, Reliability
 
@@ -44,13 +45,12 @@ def _power_product(factors: Counter[fmpq]) -> fmpq:
 
 def reliability(model: Reliability, goal: Goal) -> tuple[Totals, Failure]:
     found, failure = _both(model, goal)
-    if found.number is not None:
-        failure = Estimate.exactly(1 - found.number)
-    elif found.total.log_interval[1] > 0:
-        low = min(found.total.log_interval[0], 0.0)
-        found.total = replace(found.total, log_value=min(found.total.log_value, 0.0), log_interval=(low, 0.0))
+    if found.total.number is not None:
+        failure = Estimate.exactly(1 - found.total.number)
+    else:
+        found = replace(found, total=found.total.at_most_one())
     failure = failure or complement(found.total)
-    return found, Failure(**asdict(failure), converged=failure.half_width <= goal.tolerance)
+    return found, Failure(**vars(failure), converged=failure.half_width <= goal.tolerance)
 
 
 def _both(model: Reliability, goal: Goal) -> tuple[Totals, Estimate | None]:
@@ -69,7 +69,7 @@ def _both(model: Reliability, goal: Goal) -> tuple[Totals, Estimate | None]:
         if merged := _by_merging([need.part for need in hard if isinstance(need.part, MatroidModel)], easy, goal):
             return merged
         goal = replace(goal, rel_error=0.9 * goal.rel_error)  # R is at most about ½, and 1 − R must follow
-    return scaled(totals(model, goal, False), all_work), None
+    return totals(model, goal, False).scaled(all_work), None
 
 
 def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Totals, Estimate] | None:
@@ -80,6 +80,8 @@ def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Tota
     seed = Seed(goal.seed).child("failure")
     samplers = [FailureSampler(part, seed.child("pilot", number)) for number, part in enumerate(parts)]
     cost, steps, reason = sum(sampler.chain_cost for sampler in samplers), 0, None
+
+    patience = max(RARE_NANOSECONDS, (goal.max_seconds or 0) * 1e9)
 
     def extend(chains: int) -> None:
         with progress.stage("counting failures", (chains - samplers[0].sums.chains) * cost):
@@ -103,7 +105,7 @@ def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Tota
             works, fails = (estimate.half_width / goal.tolerance for estimate in current())
             if max(works, fails) <= 1:
                 break
-            if works <= 1 and goal.max_seconds is None and chains * cost * max(2, min(fails, 8)) > RARE_NANOSECONDS:
+            if works <= 1 and chains * cost * max(2, min(fails, 8)) > patience:
                 break
             chains = math.ceil(chains * min(1.1 * max(works, fails) ** 2, 4))
     except progress.Stopped:
@@ -113,9 +115,8 @@ def _by_merging(parts: list[MatroidModel], easy: fmpq, goal: Goal) -> tuple[Tota
     working, failing = current()
     steps += sum(sampler.sums.chains * sampler.rank for sampler in samplers)
     notes = tuple(note for sampler in samplers for note in sampler.notes)
-    return Totals(
-        working, "mcmc", reason=reason if working.half_width > goal.tolerance else None, steps=steps, notes=notes
-    ), failing
+    reason = reason if working.half_width > goal.tolerance or reason == progress.INTERRUPTED else None
+    return Totals(working, Report("mcmc", reason, steps, notes=notes)), failing
 
 
 def _any_fails(easy: fmpq, log_chances: np.ndarray) -> float:
@@ -138,9 +139,8 @@ def _combined(
     floor = checks.log(easy) + sum(_complement(ceiling) for ceiling in ceilings.tolist())
     low = max(floor, log_works - spread * error - (unseen if unseen < 0.5 else math.inf))
     high = min(checks.log(easy), log_works + spread * error)
-    working = Estimate(
-        log_value=log_works, log_stderr=math.hypot(error, unseen / spread), log_interval=(min(low, log_works), high)
-    )
+    low = min(low, math.nextafter(log_works, -math.inf))  # an error that underflows is still not zero
+    working = Estimate(log_value=log_works, log_stderr=math.hypot(error, unseen / spread), log_interval=(low, high))
     ceiling = _any_fails(easy, ceilings)
     if log_fails == -math.inf:
         return working, Estimate.between(-math.inf, min(ceiling, log_works + log_hidden), -math.inf, spread)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from flint import fmpq, fmpz
 from jaxmc import checks
 from jaxmc.engine import progress
 from jaxmc.errors import InputError
-from jaxmc.results import Result, private
+from jaxmc.results import Result, plain, private
 
 LN10 = math.log(10)
+SHOWN_DIGITS = 60  # of a coefficient
 
 
 def digits(number: fmpq) -> str:
@@ -30,7 +31,7 @@ def scientific(log_value: float, log_error: float) -> str:
     """To one digit more than the error supports."""
     if log_value == -math.inf:
         return "0"
-    places = min(12, max(2, math.ceil(-math.log10(max(log_error, 1e-15)))))
+    places = min(12, max(2, math.ceil(-math.log10(max(log_error, 1e-13 * max(1, abs(log_value)))))))
     exponent = math.floor(log_value / LN10)
     mantissa, carry = f"{math.exp(log_value - exponent * LN10):.{places}e}".split("e")
     return f"{mantissa}e{exponent + int(carry):+03d}"
@@ -43,6 +44,17 @@ class Estimate:
     log_value: float
     log_stderr: float
     log_interval: tuple[float, float]
+    number: fmpq | None = private()  # where every digit is known
+
+    @property
+    def value(self) -> str:
+        return scientific(self.log_value, self.log_stderr) if self.number is None else digits(self.number)
+
+    def __float__(self) -> float:
+        return math.exp(self.log_value) if self.number is None else float(self.number)
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self) | {"value": self.value}
 
     @staticmethod
     def around(log_value: float, stderr: float, half_width: float) -> "Estimate":
@@ -51,7 +63,7 @@ class Estimate:
 
     @staticmethod
     def exactly(number: fmpq) -> "Estimate":
-        return Estimate.around(checks.log(number), 0, 0)
+        return replace(Estimate.around(checks.log(number), 0, 0), number=number)
 
     @staticmethod
     def between(low: float, high: float, guess: float, quantile: float) -> "Estimate":
@@ -66,10 +78,16 @@ class Estimate:
         low, high = self.log_interval
         return 0.0 if low == high else (high - low) / 2
 
+    def at_most_one(self) -> "Estimate":
+        low, high = (min(end, 0.0) for end in self.log_interval)
+        return replace(self, log_value=min(self.log_value, 0.0), log_interval=(low, high))
+
     def summary(self) -> str:
         value, low, high = (scientific(log, self.log_stderr) for log in (self.log_value, *self.log_interval))
         if self.log_interval[0] == -math.inf < self.log_interval[1]:
             return f"at most {high}"
+        if self.number is not None and len(self.value) <= SHOWN_DIGITS:
+            return self.value
         return value if self.half_width == 0 else f"{value}  [{low}, {high}]"
 
     def __repr__(self) -> str:
@@ -86,7 +104,6 @@ class Failure(Estimate):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CountResult(Result, Estimate):
     task = "count"
-    value: str
     method: str
     converged: bool
     reason: str | None = None
@@ -98,8 +115,9 @@ class CountResult(Result, Estimate):
     evaluate: Callable[[Any], Estimate] | None = private()
 
     def to_dict(self) -> dict[str, Any]:
-        absent = [name for name in ("by_size", "failure") if getattr(self, name) is None]
-        return {name: value for name, value in super().to_dict().items() if name not in absent}
+        record = {name: value for name, value in super().to_dict().items() if name not in ("by_size", "failure")}
+        record |= {"value": self.value} | ({"failure": self.failure.to_dict()} if self.failure else {})
+        return record | ({"by_size": [item.to_dict() for item in self.by_size]} if self.by_size else {})
 
     @property
     def accurate(self) -> bool:
@@ -120,15 +138,15 @@ class CountResult(Result, Estimate):
         from jaxmc import plots
 
         if not (self.by_size or self.ratios):
-            raise InputError("this count has no ladder to plot; count with by_size=True")
+            raise InputError("this count has no ladder to plot; count by size, or with the method mcmc")
         return (plots.polynomial if self.by_size else plots.ladder)(self, path)
 
     def lines(self) -> list[str]:
-        if self.half_width == 0:
+        if self.method == "exact" and self.half_width == 0:
             shown = self.value if len(self.value) <= 2000 else f"{self.summary()}, with every digit in the JSON"
             lines = [f"{self.model}: {shown}", f"  log {self.log_value:.10g}, exact"]
         else:
-            places = min(12, max(1, 1 - math.floor(math.log10(self.log_stderr))))
+            places = min(12, max(1, 1 - math.floor(math.log10(max(self.log_stderr, 1e-12)))))
             kind = "rounding" if self.method == "exact" else f"{100 * self.confidence:g} %"
             work = "" if self.method == "exact" else f", {self.steps:,} steps, seed {self.seed}"
             lines = [

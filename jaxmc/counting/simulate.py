@@ -2,19 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from jaxmc import checks
 from jaxmc.counting import matching_ladder, planning
 from jaxmc.counting.climber import ALARM, PILOT_GROUPS, Climber
-from jaxmc.counting.goal import Goal, Need
+from jaxmc.counting.estimates import Replicates, Report
+from jaxmc.counting.goal import Combine, Goal, Need
 from jaxmc.counting.ladder import chain_cost
 from jaxmc.counting.matroid_ladder import matroid_course
-from jaxmc.counting.tally import BATCHES, quantile, standard_error
+from jaxmc.counting.tally import BATCHES, quantile
 from jaxmc.engine import progress
 from jaxmc.engine.device import in_parallel
 from jaxmc.engine.streams import Seed
@@ -25,24 +24,6 @@ PATIENCE_NANOSECONDS = 10 * 3600e9  # on one core
 RETRY_NANOSECONDS = 120e9
 MAX_ATTEMPTS = 6
 MAX_GROWTH = 16  # of the number of groups, from one round to the next
-
-
-@dataclass
-class Simulated:
-    """Replicates of the outputs, as `Tally.replicates` has them."""
-
-    replicates: np.ndarray
-    doubtful: np.ndarray  # by output: its error bar is not to be trusted
-    floor: float = 0.0  # a standard error for what no chain saw
-    quantile: float = 2.0
-    reason: str | None = None  # why the accuracy asked for was not reached
-    steps: int = 0
-    ratios: list[dict[str, Any]] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
-
-    @property
-    def errors(self) -> np.ndarray:
-        return np.hypot(standard_error(self.replicates), self.floor)
 
 
 def _climbers(need: Need, seed: Seed) -> list[Climber]:
@@ -69,12 +50,12 @@ def _run(description: str, wanted: list[tuple[Climber, int]]) -> None:
 
 
 class Simulation:
-    """`combine` takes a table of log coefficients for each need, and gives the log outputs row by row."""
+    """`exact_top` is an output whose log is known: it checks the ladders, and sharpens the other outputs."""
 
     def __init__(
         self,
         needs: list[Need],
-        combine: Callable[[list[np.ndarray]], np.ndarray],
+        combine: Combine,
         goal: Goal,
         exact_top: tuple[int, float] | None = None,
     ) -> None:
@@ -83,24 +64,23 @@ class Simulation:
         self.factors = [_climbers(need, seed.child(number)) for number, need in enumerate(needs)]
         self.climbers = [climber for factor in self.factors for climber in factor]
 
-    def run(self) -> Simulated:
+    def run(self) -> tuple[Replicates, Report]:
         try:
             reason = self._refine()
         except progress.Stopped:
             reason = progress.OUT_OF_TIME
         except KeyboardInterrupt:
             reason = progress.INTERRUPTED
-        found = self._current()
-        found.reason = reason or found.reason if self._excess(found) > 1 or found.doubtful.any() else None
-        found.steps = sum(climber.moves_made for climber in self.climbers)
-        found.notes = tuple(dict.fromkeys(note for climber in self.climbers for note in climber.course.notes))
-        found.ratios = [
-            {"ladder": number} | rung
-            for number, climber in enumerate(self.climbers)
-            if climber.groups > 1
-            for rung in climber.ratios()
-        ]
-        return found
+        found, doubt = self._current()
+        accurate = self._excess(found) <= 1 and not found.doubtful.any()
+        ladders = [(number, climber.ratios()) for number, climber in enumerate(self.climbers) if climber.groups > 1]
+        return found, Report(
+            "mcmc",
+            None if accurate else reason or doubt or "the checks on the ladder failed",
+            sum(climber.moves_made for climber in self.climbers),
+            [{"ladder": number} | rung for number, rungs in ladders for rung in rungs],
+            tuple(dict.fromkeys(note for climber in self.climbers for note in climber.course.notes)),
+        )
 
     def _out_of_reach(self, wanted: list[tuple[Climber, int]]) -> str | None:
         work = sum(groups * climber.group_cost for climber, groups in wanted)
@@ -126,7 +106,7 @@ class Simulation:
             if doubted := [climber for climber in self.climbers if climber.doubt()[0] and self._retry(climber)]:
                 wanted = [(climber, planning.LEAST_GROUPS) for climber in doubted]
                 continue
-            if (excess := self._excess(self._current())) <= 1:
+            if (excess := self._excess(self._current()[0])) <= 1:
                 break
             growth = 1.1 * excess**2
             reason = self._out_of_reach([(climber, int(climber.issued * growth)) for climber in self.climbers])
@@ -141,13 +121,13 @@ class Simulation:
         climber.begin(plan)
         return True
 
-    def _excess(self, found: Simulated) -> float:
+    def _excess(self, found: Replicates) -> float:
         """The widest trusted interval, as a multiple of what was asked for."""
-        trusted = ~found.doubtful & np.isfinite(found.replicates[0])
+        trusted = ~found.doubtful & np.isfinite(found.table[0])
         return float(found.errors[trusted].max(initial=0)) * found.quantile / self.goal.tolerance
 
     @np.errstate(invalid="ignore")
-    def _current(self) -> Simulated:
+    def _current(self) -> tuple[Replicates, str | None]:
         """A last row, NaN for each doubtful coefficient, carries the doubt through `combine`."""
         tables, reasons = [], []
         for need, factor in zip(self.needs, self.factors, strict=True):
@@ -157,27 +137,27 @@ class Simulation:
                     columns.append(np.full((BATCHES + 2, climber.course.rungs if climber.each else 1), np.nan))
                     continue
                 (reason, doubtful), outputs = climber.doubt(), climber.read(climber.totals.replicates())
-                reasons += [reason] if reason and climber.issued <= climber.groups and climber.attempts > 1 else []
+                reasons += [reason] if reason else []
                 columns.append(np.concatenate([outputs, np.where(doubtful, np.nan, outputs[:1])]))
             tables.append(np.concatenate(columns, axis=1))
         outputs = self.combine(tables)
-        found = Simulated(outputs[:-1], np.isnan(outputs[-1]), reason=next(iter(reasons), None))
-        if all(climber.groups > 1 for climber in self.climbers):
-            found.quantile = quantile(self.goal.confidence, min(BATCHES, *(c.groups for c in self.climbers)))
-            unseen = math.hypot(*(max(climber.unseen() for climber in factor) for factor in self.factors))
-            found.floor = unseen * -math.log(1 - self.goal.confidence) / found.quantile
-            if self.exact_top and not found.doubtful[self.exact_top[0]]:
-                _anchor(found, *self.exact_top)
-        return found
+        found, doubt = Replicates(outputs[:-1], np.isnan(outputs[-1])), next(iter(reasons), None)
+        if any(climber.groups < 2 for climber in self.climbers):
+            return found, doubt
+        spread = quantile(self.goal.confidence, min(BATCHES, *(climber.groups for climber in self.climbers)))
+        unseen = math.hypot(*(max(climber.unseen() for climber in factor) for factor in self.factors))
+        found = replace(found, quantile=spread, floor=unseen * -math.log(1 - self.goal.confidence) / spread)
+        if self.exact_top is None or found.doubtful[self.exact_top[0]]:
+            return found, doubt
+        return _anchored(found, *self.exact_top)
 
 
 @np.errstate(invalid="ignore")
-def _anchor(found: Simulated, top: int, exact: float) -> None:
+def _anchored(found: Replicates, top: int, exact: float) -> tuple[Replicates, str | None]:
     """Check the top coefficient against its exact value, and take from the others what its error explains."""
-    misses = found.replicates[:, top] - exact
+    misses = found.table[:, top] - exact
     if abs(misses[0]) > ALARM * found.errors[top]:
-        found.doubtful[:], found.reason = True, "the ladder misses the exact top coefficient"
-        return
-    deviations = np.nan_to_num(found.replicates[1:] - found.replicates[0])
+        return replace(found, doubtful=np.ones_like(found.doubtful)), "the ladder misses the exact top coefficient"
+    deviations = np.nan_to_num(found.table[1:] - found.table[0])
     slopes = deviations[:, top] @ deviations / (deviations[:, top] @ deviations[:, top] + found.floor**2)
-    found.replicates = found.replicates - misses[:, None] * slopes
+    return replace(found, table=found.table - misses[:, None] * slopes), None

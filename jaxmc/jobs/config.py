@@ -121,7 +121,8 @@ def _expand(table: dict[str, Any], config: Config, identify: Any) -> list[Job]:
         tasks = prepare(settings, config.base, config.load)
         settings |= {"task": tasks[0].verb, "model": _normal(settings["model"]).replace("_", "-")}
         content = "" if settings["model"] == "hypercube" else identify(str(settings["source"]))
-        name = str(label or f"{settings['model']} of {table.get('source', settings['source'])}")
+        source = PLACEHOLDER.sub(r"\1", str(table.get("source", settings["source"])))
+        name = str(label or f"{settings['model']} of {source}")
         for graph, repeat in itertools.product(range(len(tasks)), range(repeats)):
             own = settings | {"repeat": repeat} | ({"graph": graph} if len(tasks) > 1 else {})
             jobs.append(Job(own, content, swept, name, plot))

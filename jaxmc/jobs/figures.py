@@ -10,8 +10,9 @@ import numpy as np
 
 from jaxmc import plots
 from jaxmc.jobs.config import Job
-from jaxmc.jobs.store import Store, replacing
+from jaxmc.jobs.store import Store
 from jaxmc.jobs.table import Row
+from jaxmc.output import replacing
 
 COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.PURPLE, "#e69f00", "#56b4e9", "black")
 MAX_CURVES = 8

@@ -8,8 +8,9 @@ from typing import Any
 from jaxmc.engine import progress
 from jaxmc.errors import AccuracyError, InputError
 from jaxmc.jobs.config import Config, Job, read_config
-from jaxmc.jobs.store import Store, replacing
+from jaxmc.jobs.store import Store
 from jaxmc.jobs.table import Row, headline, write_table
+from jaxmc.output import replacing
 from jaxmc.results import plain
 
 

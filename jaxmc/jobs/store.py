@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.jobs.config import Job
+from jaxmc.output import replacing
 from jaxmc.results import FORMAT, plain
 
 REVISION = 1  # raise it when a change alters results: stored jobs are then run again
@@ -23,19 +21,6 @@ def _digest(*parts: Any) -> str:
     text = json.dumps(plain(parts), sort_keys=True)
     normal = json.loads(text, parse_float=lambda digits: int(x) if (x := float(digits)).is_integer() else x)
     return hashlib.sha256(json.dumps(normal).encode()).hexdigest()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file beside the run's folders, which takes the place of `path` once it is whole."""
-    scratch = path.with_name(f".{secrets.token_hex(8)}{'.part' if path.suffix == '.json' else path.suffix}")
-    try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def _read(path: Path, needed: str) -> dict[str, Any] | None:

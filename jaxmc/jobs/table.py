@@ -1,11 +1,10 @@
 """results.csv: a row for each job."""
 
 import csv
-import json
 from pathlib import Path
 from typing import Any
 
-from jaxmc.jobs.store import replacing
+from jaxmc.output import replacing, spreadsheet_cell
 
 Row = dict[str, Any]
 
@@ -14,7 +13,6 @@ HEADLINES = (
     "tau_exact", "upper_method", "n_states", "spectral_gap", "t_mix", "congestion", "entropy_contraction", "seed",
     "seconds", "device",
 )  # fmt: skip
-SPREADSHEET_CELL = 32_000  # characters
 
 
 def headline(record: dict[str, Any]) -> Row:
@@ -28,20 +26,9 @@ def headline(record: dict[str, Any]) -> Row:
     return row | {f"bound_{name}": steps for name, steps in record.get("bounds", {}).items()}
 
 
-def _cell(value: Any) -> Any:
-    """Text stays text: a spreadsheet would run what begins like a formula."""
-    if isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    if not isinstance(value, str):
-        return value
-    if len(value) > SPREADSHEET_CELL:
-        return "too long: see the job's file"
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-
 def write_table(path: Path, rows: list[Row]) -> None:
     columns = list(dict.fromkeys(key for row in rows for key in row))
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
+        writer.writerow(map(spreadsheet_cell, columns))
+        writer.writerows([spreadsheet_cell(row.get(key)) for key in columns] for row in rows)

@@ -35,7 +35,10 @@ class Kernel(ABC):
 
     @abstractmethod
     def add(self, state: Any, spare: Array, position: Array, active: Array) -> tuple[Any, Array]:
-        """Put an extender into a spare slot, in the `active` lanes. Returns the state and that slot."""
+        """Put an extender into a spare slot, in the `active` lanes. Returns the state and that slot.
+
+        In the other lanes `position` is arbitrary, and may be padding.
+        """
 
     def drop(self, state: Any, slot: Array, active: Array, streams: Streams) -> tuple[Any, Streams]:
         """Note that `slot` has become spare in the `active` lanes."""

@@ -68,7 +68,9 @@ class CographicKernel(TableauKernel):
         leaving, entering = pick(state.columns, column), pick(state.rows, slot)
         ends = self.graph.at_ends(cycles.tour.points, jnp.where(active, entering, leaving))
         tour = cycles.tour.relinked(column, cycles.tour.cut(column), *ends)
-        return cycles._replace(tour=tour, slot_of=put(cycles.slot_of, jnp.where(active, leaving, entering), slot))
+        # An idle lane's `slot` may be padding, so it must write back what is there.
+        slot_of = put(cycles.slot_of, leaving, jnp.where(active, slot, pick(cycles.slot_of, leaving)))
+        return cycles._replace(tour=tour, slot_of=slot_of)
 
     def drop(self, state: Tableau, slot: Array, active: Array, streams: Streams) -> tuple[Tableau, Streams]:
         streams, bits = draw(streams)

@@ -56,6 +56,6 @@ class Mixing(Result):
         exact = "" if self.tau_exact is None else f"; exactly {self.tau_exact:,}"
         return [
             f"{self.model}: {self.tau_lower:,} ≤ τ({self.epsilon:g}){upper} ({100 * self.confidence:g} %){exact}",
-            f"  for this start only; upper bound: {self.upper_method}, {self.chains:,} chains, "
+            f"  for this start only; best upper curve: {self.upper_method}, {self.chains:,} chains, "
             f"seed {self.seed}, {self.seconds:.1f} s",
         ]

@@ -1,5 +1,7 @@
 """The verb `sample`, and its result."""
 
+import csv
+import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +14,10 @@ from jaxmc import checks
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import InputError
+from jaxmc.graphs import pair_codes
 from jaxmc.models import Family, Model, as_model
 from jaxmc.options import checked
+from jaxmc.output import SAMPLE_FILES, check_destination, replacing, spreadsheet_cell
 from jaxmc.results import Result, Stopwatch, plain, private
 from jaxmc.sampling.stationary import draw
 from jaxmc.sampling.walks import start_of, walk
@@ -46,6 +50,38 @@ class Samples(Result):
     def sets(self) -> list[frozenset[Any]]:
         return [frozenset(self.labels(index)) for index in range(len(self))]
 
+    def subgraphs(self) -> list[Any]:
+        """Each sample as a networkx graph on all the vertices; a multigraph if any edges are parallel."""
+        import networkx as nx
+
+        if (graph := self.family.graph) is None:
+            raise InputError("only a sample of a graph's edges has subgraphs")
+        kind = nx.MultiGraph if len(np.unique(pair_codes(graph.ends))) < len(graph.ends) else nx.Graph
+        data = self.family.ground.attributes or [{}] * len(graph.ends)
+        edges = [
+            (graph.vertices[u], graph.vertices[v], own) for (u, v), own in zip(graph.ends.tolist(), data, strict=True)
+        ]
+        found = [nx.empty_graph(graph.vertices, kind) for _ in self.members]
+        for subgraph, row in zip(found, self.members, strict=True):
+            subgraph.add_edges_from(edges[edge] for edge in np.flatnonzero(row))
+        return found
+
+    def save(self, path: str | Path) -> None:
+        """As .npy (booleans), .csv (zeros and ones under a header of labels) or .jsonl (a list of labels a line)."""
+        suffix = check_destination(Path(path), SAMPLE_FILES)
+        with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+            if suffix == ".npy":
+                np.save(file, self.members)
+            elif suffix == ".jsonl":
+                file.writelines(f"{line}\n".encode() for line in self._json_lines())
+            else:
+                header = io.StringIO()
+                csv.writer(header, lineterminator="").writerow(map(spreadsheet_cell, plain(self.family.elements)))
+                np.savetxt(file, self.members, "%d", ",", header=header.getvalue(), comments="", encoding="utf-8")
+
+    def _json_lines(self) -> Iterator[str]:
+        return (json.dumps(plain(self.labels(index)), ensure_ascii=False) for index in range(len(self)))
+
     def to_dict(self) -> dict[str, Any]:
         names = plain(self.family.elements)
         samples = [[names[element] for element in np.flatnonzero(row).tolist()] for row in self.members]
@@ -55,8 +91,10 @@ class Samples(Result):
         """Draw one sample on its graph. Returns the matplotlib figure."""
         from jaxmc import plots
 
-        if self.family.graph is None or not len(self):
+        if self.family.graph is None:
             raise InputError("only a sample of a graph's edges can be drawn")
+        if not len(self):
+            raise InputError("there is no sample to draw")
         return plots.on_graph(self.family.graph, self.members[checks.whole(index, "index", most=len(self) - 1)], path)
 
     def heading(self) -> str:
@@ -72,7 +110,7 @@ class Samples(Result):
 
     def every_line(self) -> Iterator[str]:
         yield f"# {self.heading()}"
-        yield from (json.dumps(plain(self.labels(index)), ensure_ascii=False) for index in range(len(self)))
+        yield from self._json_lines()
 
     def lines(self) -> list[str]:
         shown = [f"  {checks.shown(self.labels(index))}" for index in range(min(SHOWN, len(self)))]

@@ -1,0 +1,113 @@
+"""What the methods hand to one another: estimates, correlated sets of them, and how a run went."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from jaxmc import checks
+from jaxmc.counting.result import Estimate
+from jaxmc.counting.tally import log_sum, standard_error
+
+ZERO, ONE = Estimate.exactly(fmpq(0)), Estimate.exactly(fmpq(1))
+
+
+@dataclass(frozen=True)
+class Report:
+    method: str = "exact"
+    reason: str | None = None  # why the accuracy asked for was not reached
+    steps: int = 0
+    ratios: list[dict[str, Any]] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+    def then(self, other: "Report") -> "Report":
+        method = other.method if self.method == "exact" else self.method
+        notes = tuple(dict.fromkeys(self.notes + other.notes))
+        return Report(method, self.reason or other.reason, self.steps + other.steps, self.ratios or other.ratios, notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """Log estimates, as `Tally.replicates` has them: a column for each output."""
+
+    table: np.ndarray
+    doubtful: np.ndarray  # by output: its error bar is not to be trusted
+    floor: float = 0.0  # a standard error for what no chain saw
+    quantile: float = 2.0
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.hypot(standard_error(self.table), self.floor)
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Estimates that may be correlated. Without `replicates`, their intervals hold all together."""
+
+    estimates: list[Estimate]
+    replicates: Replicates | None = None
+
+    @staticmethod
+    def only(size: int, estimate: Estimate) -> "Coefficients":
+        return Coefficients([ZERO] * size + [estimate])
+
+    def pinned(self, known: dict[int, Estimate]) -> "Coefficients":
+        """With the exact values `known` in place of their estimates."""
+        estimates = [known.get(size, estimate) for size, estimate in enumerate(self.estimates)]
+        if self.replicates is None:
+            return Coefficients(estimates)
+        table, doubtful = self.replicates.table.copy(), self.replicates.doubtful.copy()
+        table[:, list(known)], doubtful[list(known)] = [estimate.log_value for estimate in known.values()], False
+        return Coefficients(estimates, replace(self.replicates, table=table, doubtful=doubtful))
+
+    def complemented(self, items: int) -> "Coefficients":
+        """Indexed by the size of what is left of `items`."""
+        missing = items + 1 - len(self.estimates)
+        estimates = [ZERO] * missing + self.estimates[::-1]
+        if self.replicates is None:
+            return Coefficients(estimates)
+        table = np.pad(self.replicates.table[:, ::-1], ((0, 0), (missing, 0)), constant_values=-np.inf)
+        doubtful = np.pad(self.replicates.doubtful[::-1], (missing, 0))
+        return Coefficients(estimates, replace(self.replicates, table=table, doubtful=doubtful))
+
+    def powers(self, argument: fmpq) -> np.ndarray:
+        """The logs of argument⁰, argument¹, …"""
+        return np.append(0.0, checks.log(argument) * np.arange(1, len(self.estimates)))
+
+    def evaluate(self, log_factors: np.ndarray) -> Estimate:
+        """Σ coefficient × factor. Where the replicates cannot speak, the ends of the intervals add up."""
+        terms = np.array([[item.log_value, *item.log_interval] for item in self.estimates]).T + log_factors
+        value, low, high = log_sum(terms).tolist()
+        if low == high:
+            return Estimate.around(value, 0, 0)
+        if (replicates := self.replicates) is None:
+            return Estimate.between(low, high, value, 2)
+        sums = log_sum(np.where(replicates.doubtful, -np.inf, replicates.table + log_factors))
+        error = math.hypot(float(np.nan_to_num(standard_error(sums))), replicates.floor)
+        trusted = Estimate.around(float(sums[0]), error, replicates.quantile * error)
+        rest = log_sum(terms[1:, replicates.doubtful])
+        if error and rest[1] < trusted.log_value + math.log(error / 100):
+            return trusted
+        low, high = np.logaddexp(trusted.log_interval, rest).tolist()
+        return Estimate.between(low, high, value, replicates.quantile)
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    total: Estimate
+    report: Report = field(default_factory=Report)
+    by_size: Coefficients | None = None
+
+    @staticmethod
+    def exactly(number: fmpq, by_size: Coefficients | None = None) -> "Totals":
+        return Totals(Estimate.exactly(number), by_size=by_size)
+
+    def scaled(self, factor: fmpq) -> "Totals":
+        """The total times `factor`. The coefficients stay as they are."""
+        if self.total.number is not None or factor == 0:
+            return replace(self, total=Estimate.exactly((self.total.number or 0) * factor))
+        shift, (low, high) = checks.log(factor), self.total.log_interval
+        total = replace(self.total, log_value=self.total.log_value + shift, log_interval=(low + shift, high + shift))
+        return replace(self, total=total)
