@@ -60,8 +60,8 @@ COUNTS: dict[str, tuple[Callable[[], Any], float | None]] = {
     "bases of the Golay code": (lambda: jaxmc.Bases(load_sources("golay")[0].matroid), math.log(1391040)),
     "matchings of the 8×8 grid": (lambda: jaxmc.Matchings(nx.grid_2d_graph(8, 8)), None),
     "perfect matchings of the 4×6 grid": (lambda: jaxmc.PerfectMatchings(nx.grid_2d_graph(4, 6)), None),
-    "matchings of the Petersen graph, weights spanning 10⁶": (
-        lambda: jaxmc.Matchings(PETERSEN, weights=wide(15, 6)),
+    "matchings of a path, λ = 10¹², weights 1 and 10⁴": (
+        lambda: jaxmc.Matchings(nx.path_graph(6), fugacity=10**12, weights=[1, 10**4, 1, 10**4, 1]),
         None,
     ),
 }
