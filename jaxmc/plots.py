@@ -19,6 +19,7 @@ Destination = str | Path | None
 
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"  # told apart by the colour-blind
 BOUND_STYLES = {"proved": (ORANGE, "--"), "coupling": (GREEN, "-."), "collision": (PURPLE, ":")}
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -52,9 +53,12 @@ def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3
 
 def plain_log_axis(axis: Any) -> None:
     """Log ticks without mathtext, which the house style turns off."""
-    from matplotlib.ticker import NullFormatter, StrMethodFormatter
+    from matplotlib.ticker import FuncFormatter, NullFormatter
 
-    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    def label(value: float, _: Any) -> str:
+        return f"{value:g}" if 0.01 <= value <= 100 else "10" + f"{math.log10(value):.0f}".translate(SUPERSCRIPTS)
+
+    axis.set_major_formatter(FuncFormatter(label))
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -80,7 +84,7 @@ def mixing_band(result: Any, path: Destination = None) -> Figure:
     with canvas(path) as axes:
         draw_band(axes, result)
         axes.set_title(result.lines()[0], fontsize=9)
-        axes.figure.legend(loc="outside lower center", ncols=3, fontsize=8)
+        axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     return axes.figure
 
 
@@ -95,18 +99,21 @@ def meeting_times(times: np.ndarray, path: Destination = None) -> Figure:
     return axes.figure
 
 
-def cutoff(results: Mapping[str, Any], scales: Mapping[str, float] | None = None, path: Destination = None) -> Figure:
+def cutoff(
+    results: Mapping[str, Any], scales: Mapping[str, float] | None = None, path: Destination = None, unit: str = ""
+) -> Figure:
     """Several `mix` results on one axis. Steps are divided by `scales`, or by each one's lower mixing time."""
     if not (isinstance(results, Mapping) and all(hasattr(result, "tv_lower") for result in results.values())):
         raise InputError("cutoff needs a mapping from labels to results of mix")
-    with canvas(path) as axes:
+    unit = unit or ("scale" if scales else "lower end of the mixing time")
+    with canvas(path, size=(6, 3.3)) as axes:
         for (label, result), shade in zip(results.items(), np.linspace(0.85, 0, len(results)), strict=True):
             steps = result.steps / (scales[label] if scales else max(1, result.tau_lower))
             colour = matplotlib.colormaps["viridis"](shade)
             axes.plot(steps, result.tv_lower, color=colour, label=label)
             axes.plot(steps, result.tv_upper, color=colour, lw=0.8, ls="--")
-        axes.set(xlabel="rescaled steps", ylabel="total variation distance", xlim=(0, 3), ylim=(0, 1.02))
-        axes.legend(title="solid: lower bound\ndashed: upper bound")
+        axes.set(xlabel=f"steps / {unit}", ylabel="total variation distance", xlim=(0, 3), ylim=(0, 1.02))
+        axes.figure.legend(loc="outside right upper", title="solid: lower bound\ndashed: upper bound")
     return axes.figure
 
 

@@ -149,11 +149,11 @@ def test_bad_input(call, message):
 def test_the_contraction_found_is_real_and_within_the_theorem():
     matroid = jaxmc.GraphicMatroid(nx.complete_graph(5))
     levels = Levels(matroid)
-    for level in (2, 3, 4):
+    for level in (1, 2, 3, 4):
         masses = np.eye(len(levels.sets(level)))
         seen = max(
             levels.entropy(levels.project(f, level, level - 1), level - 1) / levels.entropy(f, level) for f in masses
         )
         found = analyze(jaxmc.DownUp(matroid, level))
-        assert found.entropy_contraction == pytest.approx(max(seen, 1 - found.spectral_gap))
-        assert found.entropy_contraction <= 1 - 1 / level
+        assert found.entropy_contraction == pytest.approx(max(seen, 1 - found.spectral_gap), abs=1e-9)
+        assert found.entropy_contraction <= 1 - 1 / level + 1e-9

@@ -128,7 +128,7 @@ def entropy_contraction(chain: SmallChain, gap: float) -> float | None:
         return None
     down = chain.factors[0].tocoo()
     state, face = down.coords
-    below = np.maximum(down.T @ chain.stationary, 1e-300)
+    below = np.maximum(np.bincount(face, down.data * chain.stationary[state]), 1e-300)
     after = np.bincount(state, down.data * np.log(down.data / below[face]))
     unlikely = chain.log_stationary < -SMALLEST_ENTROPY
     return max(1 - gap, float((after[unlikely] / -chain.log_stationary[unlikely]).max()))

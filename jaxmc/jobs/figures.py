@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from itertools import cycle
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -45,9 +46,17 @@ def draw_sweeps(store: Store, jobs: dict[str, Job], rows: dict[str, Row]) -> Non
                 axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
         points = next(iter(series.values()))
         if task == "mix" and len(series) == 1 and len(points) <= MAX_CURVES:
-            curves = {f"{axis} = {position}": _curves(store, row) for position, row in points}
             with replacing(store.folder / "plots" / f"{stem}-curves.png") as scratch:
-                plots.cutoff(curves, path=scratch)
+                _draw_curves(store, {f"{axis} = {position}": row for position, row in points}, scratch)
+
+
+def _draw_curves(store: Store, rows: dict[str, Row], path: Path) -> None:
+    curves = {label: _curves(store, row) for label, row in rows.items()}
+    if all(row["model"] == "hypercube" and float(row["source"]) > 1 for row in rows.values()):
+        sizes = {label: float(row["source"]) for label, row in rows.items()}
+        plots.cutoff(curves, {label: n * np.log(n) / 2 for label, n in sizes.items()}, path, "(½ n ln n)")
+    else:
+        plots.cutoff(curves, path=path)
 
 
 def _curves(store: Store, row: Row) -> Any:
