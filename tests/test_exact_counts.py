@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxmc
-from jaxmc.counting import determinants
+from jaxmc.counting import goal
 
 pytestmark = pytest.mark.quick
 
@@ -106,7 +106,7 @@ def test_a_rounded_logarithm_holds_the_exact_value(model, monkeypatch):
     grid = nx.grid_2d_graph(12, 12)
     weighted = model(grid, np.random.default_rng(0).integers(1, 100, grid.number_of_edges()))
     truth = jaxmc.count(weighted).log_value
-    monkeypatch.setattr(determinants, "DIGITS_SECONDS", 0)
+    monkeypatch.setattr(goal, "DIGITS_SECONDS", 0)
     rounded = jaxmc.count(weighted)
     assert rounded.method == "exact"
     assert "e+" in rounded.value

@@ -8,10 +8,10 @@ import numpy as np
 from flint import fmpq, fmpz_mat
 
 from jaxmc import checks
+from jaxmc.counting.goal import Budget
 from jaxmc.graphs import Graph
 
 ROUNDOFF = 2.0**-53
-DIGITS_SECONDS = 3.0  # beyond this the logarithm is tried first
 MAX_DENSE = 8000
 MAX_FACTOR_FLOPS = 3e12
 
@@ -30,7 +30,7 @@ class Rounded:
 def _digits_seconds(order: int, weights: list[fmpq]) -> float:
     """One elimination modulo a word-sized prime for each 60 bits of the answer."""
     bits = 2 + math.lcm(*{int(w.q) for w in weights}).bit_length() + max(int(w.p) for w in weights).bit_length()
-    return math.inf if order > MAX_DENSE else 4e-10 * order**3 * max(1, bits / 4) * max(1, order / 1000)
+    return math.inf if order > MAX_DENSE else 1e-11 * order**4 * max(1, bits / 4)
 
 
 def _determinant(order: int, cells: list[tuple[int, int, int, int]], weights: list[fmpq]) -> fmpq:
@@ -70,19 +70,19 @@ def _rounding(factors: Any) -> tuple[float, np.ndarray]:
     return math.fsum(np.log(upper.diagonal())), 2 * ROUNDOFF * terms * (lower @ (upper @ np.ones(upper.shape[0])))
 
 
-def _either(order: int, weights: list[fmpq], seconds: float, rounding: float, digits: Any, logarithm: Any) -> Any:
+def _either(order: int, weights: list[fmpq], budget: Budget, digits: Any, logarithm: Any) -> Any:
     slow = _digits_seconds(order, weights)
-    if slow > DIGITS_SECONDS and rounding > 0:
+    if slow > budget.digits_seconds and budget.rounding > 0:
         try:
             rounded = logarithm()
         except RuntimeError:  # singular in floating point
             rounded = None
-        if rounded is not None and rounded.error <= rounding:
+        if rounded is not None and rounded.error <= budget.rounding:
             return rounded
-    return digits() if slow <= max(seconds, 10 * DIGITS_SECONDS) else None
+    return digits() if slow <= budget.digits_seconds * (4 if budget.rounding else 1) else None
 
 
-def spanning_trees(ends: np.ndarray, weights: list[fmpq], seconds: float, rounding: float) -> fmpq | Rounded | None:
+def spanning_trees(ends: np.ndarray, weights: list[fmpq], budget: Budget) -> fmpq | Rounded | None:
     """The matrix-tree theorem, for a connected graph without loops."""
     order = int(ends.max())
 
@@ -110,7 +110,7 @@ def spanning_trees(ends: np.ndarray, weights: list[fmpq], seconds: float, roundi
         resistance = dijkstra(adjacency.power(-1.0), indices=order)[:order]
         return Rounded(log_value, float(errors[factors.perm_r] @ resistance)) * Rounded(order * log_scale, 0)
 
-    return _either(order, weights, seconds, rounding, digits, logarithm)
+    return _either(order, weights, budget, digits, logarithm)
 
 
 def kasteleyn_signs(graph: Graph) -> list[int] | None:
@@ -141,9 +141,7 @@ def kasteleyn_signs(graph: Graph) -> list[int] | None:
     return signs
 
 
-def planar_perfect_matchings(
-    graph: Graph, weights: list[fmpq], seconds: float, rounding: float
-) -> fmpq | Rounded | None:
+def planar_perfect_matchings(graph: Graph, weights: list[fmpq], budget: Budget) -> fmpq | Rounded | None:
     """A Pfaffian, for a connected simple graph that has a perfect matching."""
     if (signs := kasteleyn_signs(graph)) is None:
         return None
@@ -170,4 +168,4 @@ def planar_perfect_matchings(
             norm = float(np.linalg.norm(vector))
         return Rounded(log_value / 2, float(errors.sum()) * norm) * Rounded(order / 2 * log_scale, 0)
 
-    return _either(order, weights, seconds, rounding, digits, logarithm)
+    return _either(order, weights, budget, digits, logarithm)

@@ -7,6 +7,7 @@ from flint import fmpq, fmpq_poly
 
 from jaxmc.counting import determinants
 from jaxmc.counting.determinants import Rounded
+from jaxmc.counting.goal import Budget
 from jaxmc.counting.parts import product, weights_of
 from jaxmc.counting.transfer import Transfer
 from jaxmc.engine import progress
@@ -69,31 +70,31 @@ def _is_uniform(part: MatroidModel) -> bool:
     return part.matroid.is_uniform() or part.largest == part.items - 1
 
 
-def coefficient(part: Family, size: int, seconds: float, rounding: float) -> fmpq | Rounded | None:
+def coefficient(part: Family, size: int, budget: Budget) -> fmpq | Rounded | None:
     """The total weight of one size. Where its digits are slow, a logarithm good to `rounding` will do."""
-    found = _by_determinant(part, size, seconds, rounding)
+    found = _by_determinant(part, size, budget)
     if found is not None:
         return found
     if isinstance(part, MatroidModel) and not _is_uniform(part) and size > 1:
-        return _listed_total(part, size) if listing_seconds(part, range(size, size + 1)) <= seconds else None
-    whole = polynomial(part, size, seconds)
+        return _listed_total(part, size) if listing_seconds(part, range(size, size + 1)) <= budget.seconds else None
+    whole = polynomial(part, size, budget.seconds)
     return None if whole is None else whole[size]
 
 
-def _by_determinant(part: Family, size: int, seconds: float, rounding: float) -> fmpq | Rounded | None:
+def _by_determinant(part: Family, size: int, budget: Budget) -> fmpq | Rounded | None:
     weights = weights_of(part)
     if isinstance(part, Matchings):
         assert part.graph is not None
         if 2 * size < len(part.graph.vertices):
             return None
-        return determinants.planar_perfect_matchings(part.graph, weights, seconds, rounding)
+        return determinants.planar_perfect_matchings(part.graph, weights, budget)
     assert isinstance(part, MatroidModel)
     matroid = part.matroid
     if size < part.largest:
         return None
     if isinstance(matroid, GraphicMatroid):
-        return determinants.spanning_trees(matroid.glued, weights, seconds, rounding)
+        return determinants.spanning_trees(matroid.glued, weights, budget)
     if isinstance(matroid, Dual) and isinstance(matroid.primal, GraphicMatroid):
-        trees = determinants.spanning_trees(matroid.primal.glued, [1 / w for w in weights], seconds, rounding)
+        trees = determinants.spanning_trees(matroid.primal.glued, [1 / w for w in weights], budget)
         return None if trees is None else trees * product(weights, fmpq(1))
     return None

@@ -13,7 +13,7 @@ from jaxmc import bounds, checks
 from jaxmc.counting import exact
 from jaxmc.counting.determinants import Rounded
 from jaxmc.counting.estimates import ONE, ZERO, Coefficients, Report, Totals
-from jaxmc.counting.goal import AUTO_SECONDS, LONGEST_SECONDS, Combine, Goal, Need
+from jaxmc.counting.goal import Combine, Goal, Need
 from jaxmc.counting.parts import Split, product, split, weights_of
 from jaxmc.counting.result import Estimate
 from jaxmc.counting.tally import log_convolve, quantile
@@ -68,7 +68,7 @@ def _all_sizes(model: Family, goal: Goal, by_size: bool) -> Totals:
     if not hard:
         coefficients = Coefficients([Estimate.exactly(known[size]) for size in range(degree + 1)])
         return Totals.exactly(known(model.fugacity), coefficients)
-    top = _cheap_top(model, pieces) if goal.method == "auto" else None
+    top = _cheap_top(model, pieces, goal) if goal.method == "auto" else None
     anchor = None if top is None else (degree, top.log_value)
     found, report = _estimate(
         hard, partial(_convolved, known, degree), goal, partial(bounds.size_bounds, model), anchor
@@ -81,11 +81,9 @@ def _all_sizes(model: Family, goal: Goal, by_size: bool) -> Totals:
 
 
 def _solve_exactly(need: Need, goal: Goal) -> fmpq | fmpq_poly | Rounded | None:
-    seconds = (goal.max_seconds or LONGEST_SECONDS) if goal.method == "exact" else AUTO_SECONDS
     if need.size is not None and not need.each:
-        rounding = goal.tolerance / 1000 if goal.method in ("auto", "mcmc") else 0
-        return exact.coefficient(need.part, need.size, seconds, rounding)
-    found = exact.polynomial(need.part, need.part.items if need.size is None else need.size, seconds)
+        return exact.coefficient(need.part, need.size, goal.budget)
+    found = exact.polynomial(need.part, need.part.items if need.size is None else need.size, goal.budget.seconds)
     return found if found is None or need.each else found(need.fugacity)
 
 
@@ -152,17 +150,20 @@ def _convolved(known: fmpq_poly, degree: int, tables: list[np.ndarray]) -> np.nd
     return whole
 
 
-def _cheap_top(model: Family, pieces: Split) -> Estimate | None:
+def _cheap_top(model: Family, pieces: Split, goal: Goal) -> Estimate | None:
     """The total of the largest size, without the fugacity, if an exact route is cheap."""
     if model.largest < model.untruncated.largest:
         return None
-    values, hard = solve_parts(_tops(pieces), Goal("auto", rel_error=0.01, confidence=0.95, seed=0, max_seconds=None))
+    values, hard = solve_parts(_tops(pieces), goal)
     return None if hard else _as_totals(_known_product(model.varied(size=model.largest), pieces, values)).total
 
 
 def cheap_log_total(model: Family) -> float | None:
     """An upper end for the log total of a model of bases, if an exact route is cheap."""
-    top = _cheap_top(model, split(model.untruncated)) if model.size and model.size == model.largest else None
+    if not model.size or model.size != model.largest:
+        return None
+    hurried = Goal("auto", rel_error=0.1, confidence=0.95, seed=0, max_seconds=0.1)
+    top = _cheap_top(model, split(model.untruncated), hurried)
     return None if top is None else top.log_interval[1] + model.largest * checks.log(model.fugacity)
 
 
