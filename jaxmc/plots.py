@@ -53,13 +53,17 @@ def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3
 
 def plain_log_axis(axis: Any) -> None:
     """Log ticks without mathtext, which the house style turns off."""
-    from matplotlib.ticker import FuncFormatter, NullFormatter
+    from matplotlib.ticker import FuncFormatter
 
     def label(value: float, _: Any) -> str:
-        return f"{value:g}" if 0.01 <= value <= 100 else "10" + f"{math.log10(value):.0f}".translate(SUPERSCRIPTS)
+        return f"{value:g}" if 0.01 <= value <= 1000 else "10" + f"{math.log10(value):.0f}".translate(SUPERSCRIPTS)
+
+    def between(value: float, _: Any) -> str:
+        low, high = axis.get_view_interval()
+        return f"{value:g}" if high < 300 * low and f"{value:e}"[0] in "25" else ""
 
     axis.set_major_formatter(FuncFormatter(label))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_formatter(FuncFormatter(between))
 
 
 def draw_band(axes: Any, result: Any) -> None:

@@ -42,8 +42,13 @@ def _climbers(need: Need, seed: Seed) -> list[Climber]:
     return [Climber(course, seed, need.each, checks.log(need.fugacity) if size is None else None, lambda: part.largest)]
 
 
-def _run(description: str, wanted: list[tuple[Climber, int]]) -> None:
-    work = sum(max(0, groups - climber.issued) * climber.group_cost for climber, groups in wanted)
+def _work(wanted: list[tuple[Climber, int]]) -> float:
+    return sum(max(0, groups - climber.issued) * climber.group_cost for climber, groups in wanted)
+
+
+def _run(description: str, wanted: list[tuple[Climber, int]], expected: list[tuple[Climber, int]]) -> None:
+    """One round. The bar shows the time left for all the groups `expected`, in this round and later ones."""
+    work = max(_work(wanted), _work(expected))
     tasks = itertools.chain.from_iterable(climber.tasks(groups) for climber, groups in wanted)
     with progress.stage(description, work):
         in_parallel(lambda task: task(), tasks, lambda record: record())
@@ -83,7 +88,7 @@ class Simulation:
         )
 
     def _out_of_reach(self, wanted: list[tuple[Climber, int]]) -> str | None:
-        work = sum(groups * climber.group_cost for climber, groups in wanted)
+        work = _work(wanted)
         if work > PATIENCE_NANOSECONDS and self.goal.max_seconds is None:
             return f"this accuracy needs about {work / 3600e9:.2g} core-hours; ask for less, or set max_seconds"
         return None
@@ -92,24 +97,24 @@ class Simulation:
         wanted = [(climber, PILOT_GROUPS) for climber in self.climbers]
         if reason := self._out_of_reach(wanted):
             return reason
-        _run("pilot", wanted)
+        _run("pilot", wanted, wanted)
         target = (self.goal.tolerance / quantile(self.goal.confidence, BATCHES)) ** 2 / len(self.factors)
         for climber in self.climbers:
             climber.tune(target)
         # The prediction is rough: the first round does part of it, and measures.
-        first = (climber.predicted / target / climber.plan.group / 3 for climber in self.climbers)
-        groups = [int(np.clip(count, planning.LEAST_GROUPS, 4 * BATCHES)) for count in first]
-        wanted = list(zip(self.climbers, groups, strict=True))
+        expected = [(climber, int(climber.predicted / target / climber.plan.group)) for climber in self.climbers]
+        wanted = [(climber, min(max(groups // 3, planning.LEAST_GROUPS), 4 * BATCHES)) for climber, groups in expected]
         reason = self._out_of_reach(wanted)
         while not reason:
-            _run("counting", wanted)
+            _run("counting", wanted, expected)
             if doubted := [climber for climber in self.climbers if climber.doubt()[0] and self._retry(climber)]:
                 wanted = [(climber, planning.LEAST_GROUPS) for climber in doubted]
                 continue
             if (excess := self._excess(self._current()[0])) <= 1:
                 break
             growth = 1.1 * excess**2
-            reason = self._out_of_reach([(climber, int(climber.issued * growth)) for climber in self.climbers])
+            expected = [(climber, int(climber.issued * growth)) for climber in self.climbers]
+            reason = self._out_of_reach(expected)
             wanted = [(climber, math.ceil(climber.issued * min(growth, MAX_GROWTH))) for climber in self.climbers]
         return reason
 

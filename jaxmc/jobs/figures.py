@@ -41,6 +41,9 @@ def draw_sweeps(store: Store, jobs: dict[str, Job], rows: dict[str, Row]) -> Non
             if min(positions) > 0 and max(positions) >= 16 * min(positions):
                 axes.set_xscale("log")
                 plots.plain_log_axis(axes.xaxis)
+            if len(ticks := sorted(set(positions))) <= MAX_CURVES:
+                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+                axes.set_xticks([], minor=True)
             axes.set_xlabel(axis)
             if len(series) <= 2 * MAX_CURVES:
                 axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
@@ -86,10 +89,11 @@ def _steps_axis(axes: Any, positions: np.ndarray, rows: list[Row], with_bounds: 
 def _brackets(axes: Any, positions: np.ndarray, rows: list[Row], label: str, colour: str, alone: bool) -> None:
     lower, exact = np.maximum(1, _column(rows, "tau_lower")), _column(rows, "tau_exact")
     axes.fill_between(positions, lower, _column(rows, "tau_upper"), color=colour, alpha=0.12, lw=0)
-    axes.plot(positions, lower, ".-", color=colour, label=f"{label}: lower end and bracket")
+    axes.plot(positions, lower, ".-", color=colour, label=label)
     if np.isfinite(exact).any():
         axes.plot(positions, exact, "x", color="black", label="exact")
     _steps_axis(axes, positions, rows, alone)
+    axes.set_ylabel("mixing time: bracket, lower end")
 
 
 def _analyses(axes: Any, positions: np.ndarray, rows: list[Row], label: str, colour: str, alone: bool) -> None:
