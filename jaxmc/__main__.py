@@ -1,3 +1,3 @@
-from jaxmc.cli import main
+from jaxmc.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

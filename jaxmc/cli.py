@@ -1,7 +1,9 @@
 """The command line. Results go to standard output; progress and notes go to standard error."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import io
 import json
 import os
@@ -177,3 +179,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             file=sys.stderr,
         )
         return {InputError: BAD_INPUT, AccuracyError: INACCURATE}.get(type(error), FAILED)
+
+
+def program() -> int:
+    """`main` in a process of its own, where collecting the imported modules' objects is a fifth of a small job."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return main()

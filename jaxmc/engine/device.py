@@ -54,14 +54,18 @@ def threads() -> int:
 def compiler_options() -> dict[str, Any]:
     """The tuning options that this version of XLA knows."""
 
-    def known(name: str) -> bool:
+    def known(options: dict[str, Any]) -> bool:
         try:
-            jax.jit(lambda: 0).lower().compile({name: CPU_OPTIONS[name]})
+            jax.jit(lambda: 0).lower().compile(options)
         except jax.errors.JaxRuntimeError:
             return False
         return True
 
-    return {name: value for name, value in CPU_OPTIONS.items() if known(name)} if on_cpu() else {}
+    if not on_cpu():
+        return {}
+    if known(CPU_OPTIONS):
+        return dict(CPU_OPTIONS)
+    return {name: value for name, value in CPU_OPTIONS.items() if known({name: value})}
 
 
 @cache
