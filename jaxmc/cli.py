@@ -132,6 +132,7 @@ def _verb(arguments: dict[str, Any]) -> int:
             raise InputError("--plot and --save need a source with one graph")
     if save is not None and save.exists() and Path(arguments["source"]).exists() and save.samefile(arguments["source"]):
         raise InputError("--save would overwrite the source")
+    _use_compilation_cache()
     _say([note for task in tasks for note in task.notes])
     results: list[Any] = []
     for task in tasks:
@@ -151,9 +152,12 @@ def _verb(arguments: dict[str, Any]) -> int:
 
 
 def _run(arguments: dict[str, Any]) -> int:
+    from jaxmc.jobs.config import read_config
     from jaxmc.jobs.runner import run_config
 
-    rows = run_config(arguments["config"], arguments["out"])
+    config = read_config(arguments["config"])
+    _use_compilation_cache()
+    rows = run_config(config, arguments["out"])
     states = {row["status"] for row in rows}
     return FAILED if "failed" in states else INACCURATE if "unconverged" in states else DONE
 
@@ -168,7 +172,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _version()
         if arguments["task"] is None:
             parser.error("give a command")
-        _use_compilation_cache()
         return {"info": _info, "run": _run}.get(arguments["task"], _verb)(arguments)
     except BrokenPipeError:  # the reader has left; Python must not try the pipe again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -58,6 +58,23 @@ def test_the_band_holds_the_exact_curve(name):
     json.dumps(result.to_dict(), allow_nan=False)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        jaxmc.Reliability(PAIRS, [0.5, 0.2, 0, 1, 0.7, 0.4, 0.5, 0.6]),
+        jaxmc.SpanningSets(jaxmc.GraphicMatroid(PAIRS)),
+        jaxmc.SpanningSets(jaxmc.GraphicMatroid(PAIRS), size=6),
+        jaxmc.DownUp(jaxmc.GraphicMatroid(PAIRS), 2),
+        jaxmc.Matchings(PAIRS, weights=WEIGHTS),
+    ],
+    ids=lambda model: model.name,
+)
+def test_every_other_model_is_bracketed(model):
+    result = jaxmc.mix(model, confidence=0.9999, seed=0)
+    assert holds(result, result.tv_exact)
+    assert 0 < result.tau_lower <= result.tau_exact <= result.tau_upper
+
+
 def misses(model, seeds):
     results = (jaxmc.mix(model, chains=512, seed=seed) for seed in range(seeds))
     return sum(not holds(result, result.tv_exact) for result in results)

@@ -7,16 +7,15 @@ from typing import Any
 
 from jaxmc.engine import progress
 from jaxmc.errors import AccuracyError, InputError
-from jaxmc.jobs.config import Config, Job, read_config
+from jaxmc.jobs.config import Config, Job
 from jaxmc.jobs.store import Store
 from jaxmc.jobs.table import Row, headline, write_table
 from jaxmc.output import replacing
 from jaxmc.results import plain
 
 
-def run_config(path: Path, out: Path | None = None) -> list[Row]:
+def run_config(config: Config, out: Path | None = None) -> list[Row]:
     """The rows of results.csv. A job that fails is recorded there, and the rest go on."""
-    config = read_config(path)
     store = Store(out or config.out, config.seed)
     jobs = {store.name_of(job): job for job in config.jobs}
     rows = {name: _row(name, job, store.load(name)) for name, job in jobs.items()}

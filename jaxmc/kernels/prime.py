@@ -1,5 +1,7 @@
 """Linear matroids over GF(p) for an odd prime p, in words just wide enough for 2p."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -19,9 +21,9 @@ def _high(a: Array, b: Array) -> Array:
 class PrimeKernel(TableauKernel):
     """Entries are [slots, columns, lanes]. Only their zeros matter, so rows and columns keep any scale."""
 
-    prime: Array
-    prime_inverse: Array  # modulo the word size R
-    r_squared: Array  # R² modulo the prime
+    prime: Any
+    prime_inverse: Any  # modulo the word size R
+    r_squared: Any  # R² modulo the prime
     cells: int = static()
 
     @classmethod
