@@ -1,10 +1,12 @@
 """How often 95 % intervals and bands hold the exact value, with the default accuracy and stopping rule."""
 
+import io
 import math
 import multiprocessing
 import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any
@@ -81,7 +83,8 @@ def solved(name: str) -> tuple[Any, float]:
 
 def interval_holds(name: str, seed: int) -> bool:
     (model, truth), options = solved(name), ("certified", 0.1) if name in CERTIFIED else ("mcmc", 0.02)
-    result = jaxmc.count(model, *options, seed=seed)
+    with redirect_stderr(io.StringIO()):  # a certified count states its cost each time
+        result = jaxmc.count(model, *options, seed=seed)
     low, high = (result.failure or result).log_interval
     return low <= truth <= high
 

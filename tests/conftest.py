@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxmc.io.sources import load_sources
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -17,3 +19,13 @@ def truth():
     if not (folder / "cases.json").exists():
         pytest.skip("JAXMC_TRUTH does not name the reference data")
     return folder
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, name="input.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        (source,) = load_sources(name, base=tmp_path, **options)
+        return source
+
+    return load
