@@ -11,16 +11,6 @@ from jaxmc.io.sources import load_sources
 pytestmark = pytest.mark.quick
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(content, name="input.txt", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        (source,) = load_sources(name, base=tmp_path, **options)
-        return source
-
-    return load
-
-
 def fractions(values):
     return [Fraction(str(checks.exact(value, "a value"))) for value in values]
 
