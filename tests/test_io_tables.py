@@ -6,7 +6,6 @@ from fractions import Fraction
 import pytest
 
 from jaxmc import InputError, checks
-from jaxmc.io.sources import load_sources
 
 pytestmark = pytest.mark.quick
 
