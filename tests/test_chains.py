@@ -172,6 +172,7 @@ LARGE = {
     "two-byte tour": lambda: jaxmc.GraphicMatroid(nx.gnm_random_graph(300, 420, seed=1)),
     "cographic": lambda: jaxmc.GraphicMatroid(nx.gnm_random_graph(300, 420, seed=1)).dual(),
     "binary": lambda: jaxmc.LinearMatroid(_sparse(40, 150, 2), 2),
+    "wide binary": lambda: jaxmc.LinearMatroid(_sparse(12, 600, 2), 2),
     "prime": lambda: jaxmc.LinearMatroid(_sparse(20, 50, 65537), 65537),
 }
 
