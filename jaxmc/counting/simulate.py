@@ -21,7 +21,7 @@ from jaxmc.models import Matchings, MatroidModel
 
 # Work is predicted from shapes, never from a clock, so a seed gives one result on any machine.
 PATIENCE_NANOSECONDS = 10 * 3600e9  # on one core
-RETRY_NANOSECONDS = 120e9
+RETRY_NANOSECONDS = 20e9  # for the first round of a second or later retry
 MAX_ATTEMPTS = 6
 MAX_GROWTH = 16  # of the number of groups, from one round to the next
 
@@ -121,7 +121,8 @@ class Simulation:
     def _retry(self, climber: Climber) -> bool:
         plan = climber.harder_plan()
         work = planning.LEAST_GROUPS * plan.group * chain_cost(climber.course, plan.moves)
-        if climber.attempts == MAX_ATTEMPTS or work > max(RETRY_NANOSECONDS, (self.goal.max_seconds or 0) * 1e9):
+        patience = PATIENCE_NANOSECONDS if climber.attempts == 2 else RETRY_NANOSECONDS  # the pilot was attempt 1
+        if climber.attempts == MAX_ATTEMPTS or work > max(patience, (self.goal.max_seconds or 0) * 1e9):
             return False
         climber.begin(plan)
         return True
