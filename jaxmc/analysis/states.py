@@ -99,6 +99,10 @@ class SmallChain(ABC):
             values = factor @ values
         return values
 
+    def distance(self, law: np.ndarray) -> float:
+        """The total variation from the stationary law."""
+        return float(np.abs(law - self.stationary).sum() / 2)
+
     def distances(self, start: Sequence[int], steps: Sequence[int]) -> np.ndarray:
         """The total variation from the stationary law after each of the ascending `steps`."""
         strides = np.diff([0, *steps]).tolist()
@@ -108,7 +112,7 @@ class SmallChain(ABC):
         law[self.index(start)] = 1
         for stride in strides:
             law = self.advanced(law, int(stride))
-            found.append(np.abs(law - self.stationary).sum() / 2)
+            found.append(self.distance(law))
         return np.minimum(found, 1.0)
 
     def work(self, steps: int) -> float:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from flint import fmpq, fmpq_poly
 
+from jaxmc.bounds import log_binomial
 from jaxmc.counting import determinants
 from jaxmc.counting.determinants import Rounded
 from jaxmc.counting.goal import Budget
@@ -38,7 +39,7 @@ def multiply(factors: list[fmpq_poly], degree: int) -> fmpq_poly:
 def listing_seconds(part: MatroidModel, sizes: range) -> float:
     """An upper estimate of the time to list the independent sets of these sizes."""
     n = part.items
-    log_sets = max(math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) for k in sizes)
+    log_sets = max(log_binomial(n, k) for k in sizes)
     return math.exp(min(log_sets, 600)) * min(len(sizes), math.sqrt(2 * n)) * part.matroid.test_seconds
 
 

@@ -37,10 +37,7 @@ def mix(
     only simulates.
     """
     watch, family = Stopwatch(), as_model(model).require_chain()
-    epsilon, confidence = (
-        checked("epsilon", epsilon),
-        checked("confidence", confidence),
-    )
+    epsilon, confidence = checked("epsilon", epsilon), checked("confidence", confidence)
     method, seed = checks.one_of(method, METHODS["mix"], "method"), checks.seed_or_fresh(seed)
     limit = MAX_STEPS if max_steps is None else checked("max_steps", max_steps)
     chains = optional("chains", chains)
@@ -97,18 +94,14 @@ def _exact_curve(
         return None, None
     law, curve, tau, work = np.zeros(len(small.states)), np.zeros(len(steps)), None, 0.0
     law[small.index(state)] = 1
-
-    def distance(law: np.ndarray) -> float:
-        return float(np.abs(law - small.stationary).sum() / 2)
-
     for place, stride in enumerate(np.diff(steps, prepend=0).tolist()):
         if (work := work + small.work(stride)) > EXACT_WORK:
             return None, None
         before, law = law, small.advanced(law, stride)
-        curve[place] = distance(law)
+        curve[place] = small.distance(law)
         if tau is None and curve[place] <= epsilon:
             more = bisect_left(
-                range(stride), True, key=lambda t, law=before: distance(small.advanced(law, t)) <= epsilon
+                range(stride), True, key=lambda t, law=before: small.distance(small.advanced(law, t)) <= epsilon
             )
             tau = int(steps[place]) - stride + more
         if curve[place] < 1e-14:  # zero, to rounding, from here on

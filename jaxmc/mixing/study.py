@@ -89,10 +89,10 @@ class Study:
         self.baseline = self._baseline(first, settled, span)
         self.marginals = self.baseline.members[: self.chains // 2].mean(axis=0)
         self.reach = min(limit, self.baseline.valid, 4 * max(1, span))
+        if self.baseline.scale < 1:  # later states say nothing of another start
+            states = states[:1]
         pilots = [self._pilot(state, number) for number, state in enumerate(states)]
         slowest = max(range(len(states)), key=lambda number: pilots[number][0])
-        if self.baseline.scale < 1:  # later states say nothing of another start
-            slowest = 0
         self.crossing, self.faded = pilots[slowest]
         self.start = self._start(states[slowest]) if slowest else first
 
