@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import contextlib
 import gc
 import io
 import json
@@ -12,13 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jaxmc.cache import use_compilation_cache
 from jaxmc.errors import AccuracyError, InputError
 from jaxmc.options import MODEL_OPTIONS, OPTIONS, SOURCE_OPTIONS, TASK_OPTIONS
 from jaxmc.output import PLOT_FILES, SAMPLE_FILES, check_destination
 from jaxmc.version import __version__
 
 DONE, FAILED, BAD_INPUT, INACCURATE = range(4)
-CACHE_BYTES = 1 << 28
 SUMMARIES = {
     "count": "the total weight of a model's sets, with an interval",
     "sample": "independent samples",
@@ -71,19 +70,6 @@ def _parser() -> Parser:
     return parser
 
 
-def _use_compilation_cache() -> None:
-    """JAX reads these when it is imported. Cached code is run, so the folder is private."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxmc")
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
 def _say(notes: Sequence[str]) -> None:
     for note in dict.fromkeys(notes):
         print(f"note: {note}", file=sys.stderr)
@@ -132,7 +118,7 @@ def _verb(arguments: dict[str, Any]) -> int:
             raise InputError("--plot and --save need a source with one graph")
     if save is not None and save.exists() and Path(arguments["source"]).exists() and save.samefile(arguments["source"]):
         raise InputError("--save would overwrite the source")
-    _use_compilation_cache()
+    use_compilation_cache()
     _say([note for task in tasks for note in task.notes])
     results: list[Any] = []
     for task in tasks:
@@ -156,7 +142,7 @@ def _run(arguments: dict[str, Any]) -> int:
     from jaxmc.jobs.runner import run_config
 
     config = read_config(arguments["config"])
-    _use_compilation_cache()
+    use_compilation_cache()
     rows = run_config(config, arguments["out"])
     states = {row["status"] for row in rows}
     return FAILED if "failed" in states else INACCURATE if "unconverged" in states else DONE

@@ -10,7 +10,7 @@ from jaxmc import cli
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "version errors", "checks", "ground options output", "graphs", "engine", "results", "kernels", "matroids",
+    "version errors cache", "checks", "ground options output", "graphs", "engine", "results", "kernels", "matroids",
     "models io", "plots", "chains", "bounds", "theorems", "counting", "analysis", "levels sampling", "mixing",
     "tasks", "jobs", "cli", "__init__ __main__",
 ]  # fmt: skip
