@@ -20,8 +20,8 @@ from jaxmc.counting.parts import weights_of
 from jaxmc.counting.result import Estimate
 from jaxmc.counting.tally import log_sum
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import Ensemble, Program
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import AccuracyError, InputError
 from jaxmc.models import Matchings, MatroidModel

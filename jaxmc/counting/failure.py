@@ -16,9 +16,9 @@ from jaxmc.chains.matroid import MatroidChain, Subset
 from jaxmc.chains.reference import device_weights, matroid_chain
 from jaxmc.counting.ladder import CHUNK_RUNGS, Ladder, Move, read_rungs
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Ensemble, Program
 from jaxmc.engine.lanes import pytree
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed, Streams
 from jaxmc.graphs import Graph
 from jaxmc.matroids.graphic import GraphicMatroid

@@ -15,7 +15,7 @@ from jaxmc.counting.ladder import chain_cost
 from jaxmc.counting.matroid_ladder import matroid_course
 from jaxmc.counting.tally import BATCHES, quantile
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.models import Matchings, MatroidModel
 

@@ -1,21 +1,14 @@
 """What the chains run on: compiler options, tile widths and threads."""
 
-import contextvars
 import os
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxmc.engine import progress
 from jaxmc.errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # The first pass would undo `lanes.once` before fusion. The second would split single operations among threads,
 # at several times the cost, when each core already has a tile of its own.
@@ -94,20 +87,3 @@ def tile_width(state: Any, chains: int, lanes: Lanes) -> int:
     else:
         wanted = 256
     return 1 << (max(1, min(wanted, TILE_BYTES // (16 + sum(sizes)))).bit_length() - 1)
-
-
-def in_parallel(task: Callable[[T], R], items: Iterable[T], collect: Callable[[R], object] = lambda _: None) -> None:
-    """Run `task` on each item, on every core, and pass the results to `collect` in the items' order."""
-    workers = threads()
-    with progress.halting() as halt, ThreadPoolExecutor(workers) as pool:
-        running: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                running.append(pool.submit(contextvars.copy_context().run, task, item))
-                if len(running) > 2 * workers:
-                    collect(running.popleft().result())
-            while running:
-                collect(running.popleft().result())
-        finally:
-            halt.set()
-            pool.shutdown(cancel_futures=True)

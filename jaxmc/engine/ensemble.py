@@ -12,8 +12,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.engine import progress
-from jaxmc.engine.device import Lanes, compiled, in_parallel, tile_width
+from jaxmc.engine.device import Lanes, compiled, tile_width
 from jaxmc.engine.lanes import along_lanes, spread
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed, Streams
 
 # A chunk is about this much work for one chain, so a CPU's tile returns well within a second.

@@ -8,9 +8,10 @@ from jax import Array, lax
 
 from jaxmc.chains.reference import Reference
 from jaxmc.engine import progress
-from jaxmc.engine.device import Lanes, in_parallel
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Program, Tiled
 from jaxmc.engine.lanes import pad, padded, pytree
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed, Streams
 
 LOOKS = 32  # in one call

@@ -14,8 +14,8 @@ from jaxmc.chains.coupled import Couplable, Coupled, Leading, Pair
 from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.reference import Reference
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import Ensemble, Program
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.models import Family, Matchings
 

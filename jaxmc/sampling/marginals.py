@@ -11,8 +11,8 @@ from jaxmc import checks
 from jaxmc.chains.reference import heaviest_state, is_still, reference
 from jaxmc.counting.parts import weights_of
 from jaxmc.engine import progress
-from jaxmc.engine.device import in_parallel
 from jaxmc.engine.ensemble import Ensemble, Program
+from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.graphs import Graph
 from jaxmc.matroids.base import Dual
