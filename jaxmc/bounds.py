@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from jaxmc import checks
-from jaxmc.models import Family
+from jaxmc.models import Family, Volume
 
 
 def log_binomial(n: int, k: int) -> float:
@@ -22,6 +22,8 @@ def size_bounds(model: Family, size: int) -> tuple[float, float]:
 
 def total_bounds(model: Family) -> tuple[float, float]:
     """On the log of the model's total, with its fugacity."""
+    if isinstance(model, Volume):
+        return model.volumes.log_total - model.volumes.error, model.volumes.log_total + model.volumes.error
     log_fugacity = checks.log(model.fugacity)
     if model.size is not None:
         low, high = size_bounds(model, model.size)

@@ -16,6 +16,7 @@ from jaxmc.ground import Ground, Weights
 from jaxmc.matroids.base import Matroid, as_matroid
 from jaxmc.matroids.graphic import GraphicMatroid
 from jaxmc.matroids.partition import Blocks
+from jaxmc.matroids.volumes import Volumes
 
 MODE_EDGES = 2500
 
@@ -258,6 +259,26 @@ class DownUp(MatroidModel):
     def __init__(self, matroid: Matroid, level: int) -> None:
         super().__init__(as_matroid(matroid), size=checks.whole(level, "the level", most=matroid.rank()))
         self.level, self.bases = int(level), Bases(matroid)
+
+
+class Volume(MatroidModel):
+    """Sets of as many columns of a real matrix as its rank, each weighing its squared volume: det² at full row rank.
+
+    The `weights` are the columns' squared lengths, whose product only bounds a set's weight.
+    """
+
+    name = "volume"
+
+    def __init__(self, matrix: Any) -> None:
+        self.volumes = Volumes(matrix)
+        super().__init__(self.volumes.matroid, size=len(self.volumes.basis))
+        self.weights, self.heavy_set = self.volumes.squared_lengths, self.volumes.basis
+
+    def greedy(self, order: Sequence[int]) -> list[int]:
+        return self.volumes.greedy(order)
+
+    def log_weight(self, state: Sequence[int]) -> float:
+        return float(self.volumes.log_weights([state])[0])
 
 
 class Hypercube(MatroidModel):

@@ -19,7 +19,7 @@ class Option(NamedTuple):
 _share = partial(checks.positive, below=1)
 
 OPTIONS = {
-    "field": Option(str, "the file is a matrix over this field: a prime, or rational"),
+    "field": Option(str, "the file is a matrix over this field: a prime, rational or real"),
     "format": Option(str, "the file's format, if its name and content do not tell"),
     "repeated": Option(str, "keep or merge: what to do with repeated or opposite edges"),
     "weighted": Option(bool, "use the file's weights; for reliability they are each edge's p"),
@@ -59,6 +59,7 @@ MODEL_OPTIONS = {
     "forests": ("size", "fugacity", "weights"),
     "spanning-sets": ("size",),
     "reliability": ("p",),
+    "volume": (),
     "down-up": ("level",),
     "matchings": ("size", "fugacity", "weights"),
     "perfect-matchings": ("weights",),

@@ -10,6 +10,7 @@ from jaxmc import checks, models
 from jaxmc.errors import InputError
 from jaxmc.ground import listed
 from jaxmc.io.sources import Source, load_sources
+from jaxmc.matroids.linear import is_real
 from jaxmc.models import Family
 from jaxmc.options import METHODS, MODEL_OPTIONS, OPTIONS, SOURCE_OPTIONS, TASK_OPTIONS, checked
 from jaxmc.results import Result
@@ -62,6 +63,8 @@ def prepare(settings: Mapping[str, Any], base: Path | None = None, load: Loader 
         dimension = checks.exact(settings["source"], "the hypercube's dimension")
         return [_task(verb, models.Hypercube(checks.whole(dimension, "the hypercube's dimension")), options, ())]
     reading = {key: given[key] for key in SOURCE_OPTIONS if key in given}
+    if name == "volume" and not is_real(reading.setdefault("field", "real")):
+        raise InputError(f"volume is over the reals, so the field cannot be {checks.shown(reading['field'])}")
     checks.flag(reading.get("weighted", False), "weighted")
     shape = {key: given[key] for key in MODEL_OPTIONS[name] if key in given}
     sources = load(str(settings["source"]), base=base, **reading)
@@ -80,6 +83,8 @@ def _model(name: str, source: Source, shape: dict[str, Any]) -> Family:
         raise InputError(f"{name} needs the option {needed}")
     if name == "reliability":
         return models.Reliability(source.graph or source.matroid, **shape)
+    if name == "volume":
+        return models.Volume(source.matrix)
     if name in ON_MATROIDS:
         return ON_MATROIDS[name](source.matroid, **shape)
     if source.graph is None:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.bounds import log_binomial, total_bounds
 from jaxmc.graphs import pair_codes
-from jaxmc.models import DownUp, Family, Hypercube, Matchings
+from jaxmc.models import DownUp, Family, Hypercube, Matchings, Volume
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def surprise(model: Family, state: Sequence[int], log_total: float | None = None
     if log_total is not None:
         return max(0.0, log_total - model.log_weight(state))
     log_most = total_bounds(model)[1]
-    if not isinstance(model, Matchings) and model.size is not None:  # no set outweighs the greedy one
+    if not isinstance(model, Matchings | Volume) and model.size is not None:  # no set outweighs the greedy one
         heaviest, greedy = (
             model.log_weights[items[: model.size]].sum() for items in (model.by_weight, model.heavy_set)
         )

@@ -150,3 +150,35 @@ def fits(members, expected):
             pooled = np.zeros(2)
     observed, mean = np.array(cells).T
     return len(cells) == 1 or chi2.sf(((observed - mean) ** 2 / mean).sum(), len(cells) - 1) > FALSE_ALARM
+
+
+def determinant(square):
+    if not square:
+        return 1
+    minors = ([row[:j] + row[j + 1 :] for row in square[1:]] for j in range(len(square)))
+    return sum((-1) ** j * square[0][j] * determinant(minor) for j, minor in enumerate(minors) if square[0][j])
+
+
+def squared_volumes(matrix):
+    """Of each basis, exactly, with a float as its digits."""
+    rows = [[Fraction(str(entry)) for entry in row] for row in matrix]
+    return {
+        basis: determinant([[sum(row[e] * row[f] for row in rows) for e in basis] for f in basis])
+        for basis in bases(matrix_rank(rows, "rational"), len(rows[0]))
+    }
+
+
+def normalised(weights):
+    return {state: float(Fraction(weight) / sum(weights.values())) for state, weight in weights.items()}
+
+
+def weighted_exchange_step(weights):
+    """Exchange among sets that each have a weight of their own."""
+
+    def step(state):
+        for e in state:
+            options = {other: weight for other, weight in weights.items() if state - {e} <= other}
+            for after, chance in normalised(options).items():
+                yield after, chance / len(state)
+
+    return step

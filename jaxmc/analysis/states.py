@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, diags_array
 from jaxmc import checks
 from jaxmc.analysis.listing import MAX_BASES, State, bases_holding, list_states
 from jaxmc.errors import InputError
-from jaxmc.models import DownUp, Family, Matchings
+from jaxmc.models import DownUp, Family, Matchings, Volume
 
 MAX_DENSE_STATES = 2_500
 CALL_WORK = 10_000
@@ -183,6 +183,8 @@ def small_chain(model: Family, limit: int) -> SmallChain | None:
         return _lower_level(model, limit)
     if (states := list_states(model, limit)) is None:
         return None
+    if isinstance(model, Volume):
+        return DownUpChain(model, states, model.volumes.log_weights(states))
     logs = (model.log_weights + checks.log(model.fugacity)).tolist()
     log_weights = np.array([math.fsum(logs[item] for item in state) for state in states])
     return (MonomerDimerChain if isinstance(model, Matchings) else DownUpChain)(model, states, log_weights)

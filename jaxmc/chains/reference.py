@@ -9,13 +9,14 @@ from jaxmc import checks
 from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.matroid import BasisChain, IndependentSetChain, MatroidChain, Subset
 from jaxmc.chains.simple import Complement, HypercubeChain, Still
+from jaxmc.chains.volume import volume_chain
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import pad, padded
 from jaxmc.engine.masks import pack_host
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import InputError
 from jaxmc.matroids.base import Matroid
-from jaxmc.models import Family, Hypercube, Matchings, MatroidModel
+from jaxmc.models import Family, Hypercube, Matchings, MatroidModel, Volume
 
 MAX_WEIGHT_DECADES = 30
 
@@ -74,6 +75,8 @@ def reference(model: Family, state: Sequence[int], seed: Seed) -> Reference:
         log_activity = checks.log(model.fugacity) + (0.0 if model.weights is None else model.log_weights)
         matchings = MatchingChain.build(model.ends, model.usable, log_activity)
         return Reference(matchings, matchings.state_at(list(state)))
+    if isinstance(model, Volume):
+        return Reference(*volume_chain(model.volumes, state, seed), model.volumes.notes)
     assert isinstance(model, MatroidModel)
     weights, log_scale = device_weights(model.log_weights)
     chain, start, notes = matroid_chain(model.matroid, weights, state, seed)

@@ -13,6 +13,7 @@ from jaxmc.counting.goal import Goal
 from jaxmc.counting.reliability import reliability
 from jaxmc.counting.result import CountResult, Estimate, Failure
 from jaxmc.counting.totals import totals
+from jaxmc.counting.volume import volume_totals
 from jaxmc.engine import progress
 from jaxmc.errors import AccuracyError
 from jaxmc.matroids.partition import UniformMatroid
@@ -25,6 +26,7 @@ from jaxmc.models import (
     Model,
     Reliability,
     SpanningSets,
+    Volume,
     as_model,
 )
 from jaxmc.options import METHODS, checked, optional
@@ -86,6 +88,8 @@ def _totals(model: Family, goal: Goal, by_size: bool) -> Totals:
     """With the coefficients indexed by the number of elements, which is not always the number of items."""
     if isinstance(model, Hypercube):
         return totals(IndependentSets(UniformMatroid(len(model.ground), len(model.ground))), goal, by_size)
+    if isinstance(model, Volume):
+        return volume_totals(model.volumes, goal)
     if isinstance(model, DownUp):  # each basis adds (rank − level)! to each of its subsets
         found = totals(model.bases, goal, False).scaled(fmpq(math.perm(model.largest, model.largest - model.level)))
         return replace(found, by_size=Coefficients.only(model.level, found.total))

@@ -19,7 +19,7 @@ from jaxmc.counting.result import Estimate
 from jaxmc.counting.tally import log_convolve, quantile
 from jaxmc.engine import progress
 from jaxmc.errors import InputError
-from jaxmc.models import Family
+from jaxmc.models import Family, Volume
 
 UNIT = fmpq(1)
 
@@ -160,6 +160,8 @@ def _cheap_top(model: Family, pieces: Split, goal: Goal) -> Estimate | None:
 
 def cheap_log_total(model: Family) -> float | None:
     """An upper end for the log total of a model of bases, if an exact route is cheap."""
+    if isinstance(model, Volume):
+        return bounds.total_bounds(model)[1]
     if not model.size or model.size != model.largest:
         return None
     hurried = Goal("auto", rel_error=0.1, confidence=0.95, seed=0, max_seconds=0.1)

@@ -108,9 +108,8 @@ def _source(record: Edges | Matrix | Matroid, field: str | int | None, repeated:
     if isinstance(record, Matrix):
         return _matrix_source(record, field, repeated, weighted)
     if field is not None:
-        raise InputError(
-            f"--field is for matrices, and this is a {'graph' if isinstance(record, Edges) else 'matroid'}"
-        )
+        kind = "graph" if isinstance(record, Edges) else "matroid"
+        raise InputError(f"--field is for matrices, as is the model volume, and this is a {kind}")
     if isinstance(record, Matroid):
         return Source("matroid", record)
     graph, weights = as_weighted_graph(record, repeated, weighted)

@@ -1,4 +1,4 @@
-"""Linear matroids over a prime field or the rationals, in exact arithmetic."""
+"""Linear matroids, and those over a prime field or the rationals in exact arithmetic."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,8 @@ from jaxmc.errors import InputError
 from jaxmc.graphs import groups, merged_vertices
 from jaxmc.ground import Ground, listed
 from jaxmc.matroids.base import Built, Matroid
+from jaxmc.matroids.real import RealVectors, precision_floor, span, unit
+from jaxmc.matroids.scaling import scaled
 
 if TYPE_CHECKING:
     from jaxmc.engine.streams import Seed
@@ -22,12 +24,16 @@ FIXED_PRIMES = (32749, 2**31 - 1)
 PRIMES_OF_31_BITS = 50_697_537
 
 
+def is_real(field: Any) -> bool:
+    return str(field).strip().lower() in ("real", "reals", "r")
+
+
 def parse_field(field: Any) -> int:
     word = str(field).strip().lower().removeprefix("gf(").removesuffix(")")
     if word in ("rational", "rationals", "q"):
         return RATIONAL
     if not word.isdecimal():
-        raise InputError(f"the field must be a prime or 'rational', not {checks.shown(field)}")
+        raise InputError(f"the field must be a prime, 'rational' or 'real', not {checks.shown(field)}")
     if len(word) > 10 or int(word) >= 2**31:
         raise InputError(f"the field's prime must be below 2^31, not {checks.shown(field)}")
     if not fmpz(word).is_prime():
@@ -173,13 +179,23 @@ class Vectors(Matroid):
 
 
 class LinearMatroid(Vectors):
-    """The columns 0, 1, … of `matrix` over `field`: a prime below 2³¹, or "rational".
+    """The columns 0, 1, … of `matrix` over `field`: a prime below 2³¹, "rational" or "real".
 
-    Rational entries may be integers of any size, fractions or decimals. A float means its digits as printed.
+    Entries may be integers of any size, fractions or decimals. Over the rationals a float means its digits as
+    printed. Over the reals, columns are dependent if a relative change of 1e-12 makes them so.
     """
+
+    def __new__(cls, matrix: Any = None, field: Any = None) -> Any:  # `copy` gives no arguments
+        if not is_real(field):
+            return super().__new__(cls)
+        rows, width = as_rows(matrix)
+        return RealVectors(Ground(range(width)), span(unit(scaled(rows, width).entries), precision_floor(matrix)))
 
     def __init__(self, matrix: Any, field: int | str) -> None:
         prime = parse_field(field)
         rows, width = as_rows(matrix)
         columns = [_integer_column([row[j] for row in rows], prime) for j in range(width)]
         super().__init__(Ground(range(width)), columns, prime)
+
+
+LinearMatroid.register(RealVectors)

@@ -1,4 +1,4 @@
-"""The verb `marginals`: each element's probability, exact from a Laplacian or with a standard error."""
+"""The verb `marginals`: each element's probability, exact from a projection or with a standard error."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from jaxmc.engine.streams import Seed
 from jaxmc.graphs import Graph
 from jaxmc.matroids.base import Dual
 from jaxmc.matroids.graphic import GraphicMatroid
-from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Model, as_model
+from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Model, Volume, as_model
 from jaxmc.options import checked
 from jaxmc.results import Result, Stopwatch
 from jaxmc.sampling.stationary import ROUND_BYTES, burn_in, draw
@@ -58,7 +58,7 @@ def marginals(model: Model, abs_error: float = 0.005, seed: int | None = None) -
     abs_error = checked("abs_error", abs_error)
     family.require_states()
     share, inner = (family.level / max(1, family.largest), family.bases) if isinstance(family, DownUp) else (1, family)
-    value, notes = _exact(inner), ()
+    value, notes = (inner.volumes.leverages, inner.volumes.notes) if isinstance(inner, Volume) else (_exact(inner), ())
     if value is not None:
         method, stderr, steps = "exact", np.zeros(len(value)), 0
     else:

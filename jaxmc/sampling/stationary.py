@@ -8,11 +8,12 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.chains.reference import Reference, heaviest_state, is_still, reference
+from jaxmc.chains.volume import ProjectionSampler
 from jaxmc.counting.transfer import Transfer
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import AccuracyError
-from jaxmc.models import DownUp, Family, Hypercube, Matchings
+from jaxmc.models import DownUp, Family, Hypercube, Matchings, Volume
 from jaxmc.sampling.coupling import couple, pairs_for
 from jaxmc.theorems import proved_decay
 
@@ -62,6 +63,9 @@ def draw(
         for first in range(0, len(out), rows):
             out[first : first + rows] = generator.integers(2, size=out[first : first + rows].shape, dtype=bool)
         return Backing("exact")
+    if isinstance(model, Volume):
+        run_chains(*ProjectionSampler.build(model.volumes), seed.child("chains"), model.largest, out)
+        return Backing("exact", notes=model.volumes.notes)
     if isinstance(model, DownUp):  # a uniform subset of a uniform basis
         backing, generator = draw(model.bases, out, epsilon, batch, seed), seed.child("subsets").generator()
         for part in (out[first : first + rows] for first in range(0, len(out), rows)):

@@ -1,0 +1,244 @@
+"""Volume sampling: the exchange chain, and an exact sampler.
+
+In a frame with orthonormal rows, both take a unit vector and draw a column with odds its squared component along
+it. For the chain that vector is normal to the columns that stay, so no tableau is kept, only the basis's inverse.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine import masks
+from jaxmc.engine.ensemble import Chain
+from jaxmc.engine.lanes import LanesFirst, gather_lanes, members_of, once, pad, padded, pick, put, pytree, static, take
+from jaxmc.engine.streams import Seed, Streams, below, bernoulli, fork, uniform
+from jaxmc.kernels.real import RealKernel, exchanged, filled, padded_rank, product
+from jaxmc.kernels.tableau import Tableau
+from jaxmc.matroids.real import unit
+from jaxmc.matroids.volumes import Volumes
+
+WIDE = 100  # columns for each row, from which rejection beats looking at them all
+SINGLE_RANK, SINGLE_CONDITION = 256, 1000  # the most that float32 serves
+LEAST_PIVOT = 1e-5  # a smaller clearance may be rounding; its odds are the square of this
+STAGES = 4
+
+
+class Frame(ABC):
+    vectors: Any  # [elements, space], each of any length
+
+    @staticmethod
+    def of(volumes: Volumes) -> "Frame":
+        rank, size = volumes.frame.shape
+        if size < WIDE * padded_rank(rank):
+            return WholeFrame(filled(volumes.frame.T, padded(size), padded_rank(rank)).astype(np.float32))
+        copies = np.ceil(volumes.leverages * size / rank).astype(int)
+        vectors = volumes.frame / np.sqrt(np.maximum(copies, 1) * rank / size)
+        urn = np.repeat(np.arange(size), copies)
+        vectors = filled(vectors.T, padded(size), padded_rank(rank)).astype(np.float32)
+        return SampledFrame(vectors, pad(urn, 2 * len(vectors), np.uint32), np.uint32(len(urn)))
+
+    @property
+    @abstractmethod
+    def cost(self) -> float: ...
+
+    @abstractmethod
+    def draw(self, direction: Array, streams: Streams) -> tuple[Streams, Array]:
+        """An element, with odds its squared component along each lane's unit `direction`, [lanes, space]."""
+
+
+@pytree
+class WholeFrame(Frame):
+    vectors: Any
+
+    @property
+    def cost(self) -> float:
+        return 50 + len(self.vectors) * (0.5 + self.vectors.shape[1] / 40)
+
+    def draw(self, direction: Array, streams: Streams) -> tuple[Streams, Array]:
+        components = product("fj,jl->fl", self.vectors, once(direction.T))
+        everything = jnp.full((len(self.vectors) // 8, len(direction)), 255, jnp.uint8)
+        streams, choice = masks.choose(everything, components**2, streams)
+        return streams, choice.item
+
+
+@pytree
+class SampledFrame(Frame):
+    """Rejection from the leverage scores, which takes at most twice the rank in tries, however many the columns.
+
+    A column is in the urn often enough for its vector, divided by the root of its share, to be at most 1 long.
+    """
+
+    vectors: Any
+    urn: Any
+    urn_size: Any
+
+    @property
+    def cost(self) -> float:
+        return 8 * self.vectors.shape[1] * (10 + self.vectors.shape[1] / 2)
+
+    def draw(self, direction: Array, streams: Streams) -> tuple[Streams, Array]:
+        streams, own = fork(streams)  # how long the loop runs depends on the other lanes
+
+        def attempt(carry: tuple[Streams, Array, Array]) -> tuple[Streams, Array, Array]:
+            own, chosen, waiting = carry
+            own, place = below(own, self.urn_size)
+            own, chance = uniform(own)
+            element = once(take(self.urn, place))
+            component = product("lj,lj->l", take(self.vectors, element), direction)
+            return own, jnp.where(waiting, element, chosen), waiting & (chance > component**2)
+
+        start = (own, jnp.zeros(len(direction), jnp.uint32), jnp.ones(len(direction), bool))
+        return streams, lax.while_loop(lambda carry: carry[2].any(), attempt, start)[1]
+
+
+def _squares(vectors: Array) -> Array:
+    return once(product("li,li->l", vectors, vectors))
+
+
+def _unit(vectors: Array) -> Array:
+    return once(vectors * lax.rsqrt(_squares(vectors))[:, None])
+
+
+def _members(elements: Array, rank: Array, size: int) -> Array:
+    return members_of(elements, (lax.iota(jnp.uint32, len(elements)) < rank)[:, None], size)
+
+
+class Held(NamedTuple):
+    elements: Any  # by slot
+    table: LanesFirst  # [lanes, slots, space]
+
+
+@pytree
+class VolumeChain(Chain):
+    """The table is the inverse of the basis's unit vectors.
+
+    With its rounding errors it is the exact inverse of slightly different vectors. Every step, even one that puts
+    the same element back, replaces one of those by a true one, so the errors never add up.
+    """
+
+    frame: Frame
+    rank: Any
+
+    @property
+    def cost(self) -> float:
+        return self.frame.cost + 100 + self.frame.vectors.shape[1] ** 2 / 5
+
+    def step(self, state: Held, streams: Streams) -> tuple[Held, Streams]:
+        inverse = state.table.array
+        streams, slot = below(streams, self.rank)
+        row = once(gather_lanes(inverse, slot, 1, 0))
+        streams, element = self.frame.draw(_unit(row), streams)
+        coordinates = once(product("lij,lj->li", inverse, _unit(take(self.frame.vectors, element))))
+        corner = once(gather_lanes(coordinates, slot, 1, 0))
+        sound = once(corner**2 > LEAST_PIVOT**2 * _squares(row) * _squares(coordinates))
+        row = row * jnp.where(sound, 1 / corner, 0)[:, None]
+        inverse = exchanged(inverse, jnp.where(sound, slot, inverse.shape[1]), row, coordinates)
+        elements = put(state.elements, slot, jnp.where(sound, element, pick(state.elements, slot)))
+        return Held(elements, LanesFirst(inverse)), streams
+
+    def members(self, state: Held) -> Array:
+        return _members(state.elements, self.rank, len(self.frame.vectors))
+
+
+@pytree
+class DoubleVolumeChain(Chain):
+    """The same chain on the real matroid's kernel, for a start or a rank that float32 cannot serve."""
+
+    kernel: RealKernel
+    bits: Any  # by element: the power of two that its vector lacks
+    elements: int = static()
+
+    @property
+    def cost(self) -> float:
+        return self.kernel.cost + 3 * self.elements
+
+    def step(self, state: Tableau, streams: Streams) -> tuple[Tableau, Streams]:
+        streams, slot = below(streams, self.kernel.rank)
+        values, reached = self.kernel.row_line(state, slot)
+        values = jnp.concatenate([jnp.where(reached, values, 0), pick(self.kernel.heights(state), slot)[None]])
+        elements = jnp.concatenate([state.columns, pick(state.rows, slot)[None]]).astype(jnp.uint32)
+        mantissas, bits = jnp.frexp(values)
+        bits = once(jnp.where(values != 0, bits + take(self.bits, elements), -(2**30)))
+        odds = once(jnp.ldexp(mantissas, jnp.maximum(bits - bits.max(axis=0), -100)) ** 2)
+        streams, (column, on_offer) = masks.choose(masks.pack(lambda odd: odd > 0, odds[:-1]), odds[:-1], streams)
+        streams, moved = bernoulli(streams, on_offer, odds[-1])
+        return self.kernel.swap(state, slot, column, once(moved)), streams
+
+    def members(self, state: Tableau) -> Array:
+        return _members(state.rows, self.kernel.rank, self.elements)
+
+
+def volume_chain(volumes: Volumes, basis: Sequence[int], seed: Seed) -> tuple[Chain, Any]:
+    """The exchange chain, and one chain's state at `basis`."""
+    rank, size = volumes.frame.shape
+    square, space = unit(volumes.frame[:, basis]), padded_rank(rank)
+    if rank <= SINGLE_RANK and np.linalg.svd(square, compute_uv=False)[-1] * SINGLE_CONDITION > 1:
+        inverse = filled(np.linalg.inv(square), space, space).astype(np.float32)
+        return VolumeChain(Frame.of(volumes), np.uint32(rank)), Held(pad(basis, space, np.uint32), LanesFirst(inverse))
+    kernel, start = RealKernel.build(volumes.vectors, np.array(basis), False, seed.generator())
+    return DoubleVolumeChain(kernel, pad(volumes.column_bits, padded(size), np.int32), padded(size)), start
+
+
+class Partial(NamedTuple):
+    held: Held
+    missing: Any  # how many elements are still to draw
+
+
+@pytree
+class ProjectionSampler(Chain):
+    """The chain rule: after as many steps as the rank, the members are an exact sample.
+
+    The table's first rows are an orthonormal basis of what the members do not span. The next element must have odds
+    its squared length there, which is the sum of its odds along those rows: so a uniform row serves.
+    """
+
+    frame: Frame
+    rank: Any
+
+    @classmethod
+    def build(cls, volumes: Volumes) -> tuple["ProjectionSampler", Partial]:
+        rank, space = len(volumes.basis), padded_rank(len(volumes.basis))
+        held = Held(np.zeros(space, np.uint32), LanesFirst(filled(np.eye(rank, dtype=np.float32), space, space)))
+        return cls(Frame.of(volumes), np.uint32(rank)), Partial(held, np.int32(rank))
+
+    @property
+    def cost(self) -> float:
+        return self.frame.cost + 100 + self.frame.vectors.shape[1] ** 2 / 5
+
+    def _add(self, first: Array, done: Array, carry: tuple[Array, Array, Streams]) -> tuple[Array, Array, Streams]:
+        elements, rows, streams = carry
+        last = first - done - 1
+        streams, row = below(streams, last + 1)
+        streams, element = self.frame.draw(once(gather_lanes(rows, row, 1, 0)), streams)
+        # Householder's reflection turns the last row towards the new vector, and that row is then dropped.
+        towards = _unit(product("lij,lj->li", rows, take(self.frame.vectors, element)))
+        corner = lax.dynamic_index_in_dim(towards, last, 1)
+        is_last = lax.iota(jnp.int32, rows.shape[1]) == last
+        mirror = once(jnp.where(is_last, corner + jnp.where(corner < 0, np.float32(-1), np.float32(1)), towards))
+        shift = once(product("lij,li->lj", rows, mirror) / (1 + jnp.abs(corner)))
+        rows = jnp.where(is_last[:, None], 0, rows - mirror[:, :, None] * shift[:, None])
+        return lax.dynamic_update_index_in_dim(elements, element, last, 0), rows, streams
+
+    def advance(self, state: Partial, streams: Streams, steps: Array) -> tuple[Partial, Streams]:
+        """In stages, each of which leaves out the rows that are gone."""
+        (elements, (table,)), first = state.held, state.missing[0]
+        heights = sorted({-(-table.shape[1] * stage // STAGES) for stage in range(STAGES + 1)}, reverse=True)
+        heights = heights if table.shape[1] > 32 else [table.shape[1], 0]  # small ones are not worth compiling
+        for high, low in pairwise(heights):
+            begin, end = (jnp.clip(first - height, 0, steps) for height in (high, low))
+            carry = (elements, table[:, :high], streams)
+            elements, rows, streams = lax.fori_loop(begin, end, partial(self._add, first), carry)
+            table = table.at[:, :high].set(rows)
+        return Partial(Held(elements, LanesFirst(table)), state.missing - steps), streams
+
+    def step(self, state: Partial, streams: Streams) -> tuple[Partial, Streams]:
+        return self.advance(state, streams, jnp.int32(1))
+
+    def members(self, state: Partial) -> Array:
+        return _members(state.held.elements, self.rank, len(self.frame.vectors))

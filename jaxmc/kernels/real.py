@@ -1,0 +1,235 @@
+"""Real matrices, by the inverse of the basis in double precision.
+
+A tableau would gather rounding errors for ever. The inverse only serves to solve equations in the matrix's own
+columns, each solution is refined until it fits them, and a pivot stores the refined row. So nothing drifts.
+"""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import sequential_vmap
+
+from jaxmc.engine import masks
+from jaxmc.engine.lanes import LanesFirst, once, padded, pytree, static, take
+from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
+from jaxmc.kernels.tolerances import DEPENDENT, TOLERANCE
+
+FIT = 1e-15  # a solution's relative residual
+REFINEMENTS = 12  # at most; each gains four digits or more
+
+product = partial(jnp.einsum, precision=lax.Precision.HIGHEST)  # a GPU would round the factors to 11 bits
+
+
+def padded_rank(rank: int) -> int:
+    """Work goes as its square, so the grain is finer than a mask's."""
+    return min(padded(rank), max(4, -(-rank // 4) * 4))
+
+
+def filled(matrix: np.ndarray, *shape: int) -> np.ndarray:
+    return np.pad(matrix, [(0, wanted - length) for wanted, length in zip(shape, matrix.shape, strict=True)])
+
+
+def exchanged(inverse: Array, slot: Array, row: Array, coordinates: Array) -> Array:
+    """The inverse, [lanes, slots, space], once `slot` holds a new vector.
+
+    That vector has these `coordinates`, and `row` is the slot's new row. Zero for `row` and `slot` out of range
+    change nothing.
+    """
+    here = lax.broadcasted_iota(jnp.uint32, (*coordinates.shape, 1), 1) == slot[:, None, None]
+    row, coordinates = once((row[:, None], coordinates[:, :, None]))
+    return jnp.where(here, row, inverse - coordinates * row)
+
+
+def _in_doubles(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace with 64-bit types, whatever the caller's setting. A later `vmap` would trace again without them."""
+
+    @wraps(method)
+    def traced(*arguments: Any, **options: Any) -> Any:
+        @sequential_vmap
+        def run(*arguments: Any) -> Any:
+            with jax.enable_x64(True):
+                return method(*arguments, **options)
+
+        return run(*arguments)
+
+    return traced
+
+
+def _halves(doubles: Any, arrays: Any) -> tuple[Any, Any]:
+    """Outside `_in_doubles`, JAX would round a double to a float, so it travels as two words."""
+    bits = doubles.view(np.uint64)
+    return (bits >> 32).astype(arrays.uint32), bits.astype(arrays.uint32)
+
+
+def _doubles(high: Array, low: Array) -> Array:
+    return (high.astype(jnp.uint64) << 32 | low.astype(jnp.uint64)).view(jnp.float64)
+
+
+def _length(vectors: Array) -> Array:
+    return jnp.sqrt(product("...i,...i->...", vectors, vectors))
+
+
+def _refined(solve: Callable[[Array], Array], apply: Callable[[Array], Array], target: Array) -> Array:
+    """The x with apply(x) = target, from a rough `solve`. A lane that fits is left alone."""
+
+    def checked(count: Array, solution: Array) -> tuple[Array, Array, Array, Array]:
+        residual = target - apply(solution)
+        return count, solution, residual, _length(residual) > FIT * (_length(solution) + _length(target))
+
+    def improve(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        count, solution, residual, rough = carry
+        return checked(count + 1, jnp.where(rough[:, None], solution + solve(residual), solution))
+
+    start = checked(jnp.int32(0), solve(target))
+    return lax.while_loop(lambda carry: carry[3].any() & (carry[0] < REFINEMENTS), improve, start)[1]
+
+
+class Basis(NamedTuple):
+    """The matrix's own basis in each lane, lanes first. For a dual it is the elements outside."""
+
+    vectors: Array  # [elements, space]
+    inverse: Array  # [lanes, slots, space]
+    square: Array  # [lanes, slots, space]: the basis's vectors
+    others: Array  # [lanes, others]
+
+    def coordinates(self, vector: Array) -> Array:
+        return _refined(
+            partial(product, "lij,lj->li", self.inverse), partial(product, "lij,li->lj", self.square), vector
+        )
+
+    def functional(self, values: Array) -> Array:
+        """The one that has these values on the basis."""
+        return _refined(
+            partial(product, "lij,li->lj", self.inverse), partial(product, "lij,lj->li", self.square), values
+        )
+
+    def heights(self) -> Array:
+        """Of each slot's vector over the others; 0 for padding."""
+        sizes = _length(self.inverse)
+        return jnp.where(sizes > 0, 1 / sizes, 0)
+
+    def exchanges(self, lane: Array) -> Array:
+        """[slots, others]: which exchanges clear the tolerance, from one lane's whole tableau."""
+        inverse, square = self.inverse[lane], self.square[lane]
+        for _ in range(3):  # Newton's method
+            inverse = 2 * inverse - product("ik,kj->ij", product("ij,kj->ik", inverse, square), inverse)
+        tableau = product("ij,fj->if", inverse, take(self.vectors, self.others[lane]))
+        return jnp.abs(tableau) > TOLERANCE * _length(inverse)[:, None] * jnp.sqrt(1 + _length(tableau.T) ** 2)
+
+
+class Line(NamedTuple):
+    """A combination of the tableau's rows, or of its columns, with each row in units of its slot's height."""
+
+    values: Array
+    reached: Array  # whether any of the entries combined clears the tolerance
+
+
+@pytree
+class RealKernel(TableauKernel):
+    """The entries are the two words of the inverse."""
+
+    vectors: Any  # two words of [elements, space], with a last element of zeros
+    rank: Any
+    corank: Any
+    mixture: Any  # a random factor for each slot
+    dual: bool = static()
+
+    @classmethod
+    def build(
+        cls, vectors: np.ndarray, basis: np.ndarray, dual: bool, generator: np.random.Generator
+    ) -> tuple["RealKernel", Tableau]:
+        (rank, size), space = vectors.shape, padded_rank(len(vectors))
+        others = np.setdiff1d(np.arange(size), basis)
+        inverse = filled(np.linalg.inv(vectors[:, others if dual else basis].T).T, space, space)
+        mixture = generator.uniform(0.5, 1, padded(len(basis))) * generator.choice([-1, 1], padded(len(basis)))
+        words = _halves(filled(vectors.T, padded(size + 1), space), np)
+        kernel = cls(words, np.uint32(rank), np.uint32(size - rank), mixture.astype(np.float32), dual)
+        return kernel, labelled(basis, others, tuple(map(LanesFirst, _halves(inverse, np))))
+
+    @property
+    def cost(self) -> float:
+        elements, space = self.vectors[0].shape
+        return 300 + 4 * space**2 + elements * (3 + space / 20)
+
+    def _basis(self, state: Tableau) -> Basis:
+        vectors = once(_doubles(*self.vectors))
+
+        def real(elements: Array, count: Array) -> Array:
+            is_real = lax.iota(jnp.uint32, len(elements)) < count
+            return once(jnp.where(is_real, elements.T.astype(jnp.uint32), np.uint32(len(vectors) - 1)))
+
+        inside, outside = (state.columns, state.rows) if self.dual else (state.rows, state.columns)
+        square = once(take(vectors, real(inside[: vectors.shape[1]], self.rank)))
+        inverse = once(_doubles(*(half.array for half in state.entries)))
+        return Basis(vectors, inverse, square, real(outside, self.corank))
+
+    @_in_doubles
+    def line(self, state: Tableau, factors: Array, of_rows: bool) -> Line:
+        """`factors` is [rows or columns, lanes], and the result [columns or rows, lanes]."""
+        basis, of_slots = self._basis(state), of_rows != self.dual
+        heights, lanes = once(basis.heights()), lax.broadcasted_iota(jnp.uint32, basis.others.shape, 0)
+        factors = (factors[: heights.shape[1]] if of_slots else factors).T.astype(jnp.float64)
+        factors = once(factors / jnp.maximum(_length(factors), TOLERANCE)[:, None])
+        if of_slots:
+            values = product("fj,lj->lf", basis.vectors, basis.functional(factors * heights))
+            values = values.at[lanes, basis.others].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        else:
+            spread = jnp.zeros((len(factors), len(basis.vectors))).at[lanes, basis.others]
+            spread = spread.set(factors, mode="promise_in_bounds", wrap_negative_indices=False)
+            values = basis.coordinates(product("lf,fj->lj", spread, basis.vectors)) * heights
+        # No column of the tableau is longer than the inverse. Only below that bound is a closer look needed.
+        sure = TOLERANCE * jnp.sqrt(1 + _length(basis.inverse.reshape(len(factors), -1)) ** 2)
+        reached = jnp.abs(values) > sure[:, None]
+        doubtful = ((jnp.abs(values) > DEPENDENT) & ~reached).any(axis=1)
+
+        def settle(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            lane = lax.argmax(carry[1], 0, jnp.int32)
+            exchanges = basis.exchanges(lane) if of_slots else basis.exchanges(lane).T
+            found = (exchanges & (factors[lane] != 0)[:, None]).any(axis=0)
+            return carry[0].at[lane].set(found), carry[1].at[lane].set(False)
+
+        reached = lax.while_loop(lambda carry: carry[1].any(), settle, (reached, doubtful))[0]
+        padding = ((0, len(state.columns if of_rows else state.rows) - values.shape[1]), (0, 0))
+        return once(Line(jnp.pad(values.T.astype(jnp.float32), padding), jnp.pad(reached.T, padding)))
+
+    @_in_doubles
+    def heights(self, state: Tableau) -> Array:
+        """[slots, lanes]: what a slot's own element would have in its `line`."""
+        return self._basis(state).heights().T.astype(jnp.float32)
+
+    def row_line(self, state: Tableau, slot: Array) -> Line:
+        return self.line(state, _only(len(state.rows), slot), of_rows=True)
+
+    def row(self, state: Tableau, slot: Array) -> Array:
+        return masks.pack(lambda reached: reached, self.row_line(state, slot).reached)
+
+    def reach(self, state: Tableau, spare: Array) -> Array:
+        line = self.line(state, jnp.where(masks.unpack(spare), self.mixture[:, None], 0), of_rows=True)
+        return masks.pack(lambda reached: reached, line.reached)
+
+    def spare_slot(self, state: Tableau, spare: Array, column: Array) -> Array:
+        """The largest pivot, which keeps the spare part of the basis well conditioned."""
+        values, reached = self.line(state, _only(len(state.columns), column), of_rows=False)
+        merit = jnp.abs(values) * jnp.where(reached, np.float32(1), np.float32(TOLERANCE))
+        return lax.argmax(jnp.where(masks.unpack(spare), merit, -1), 0, jnp.uint32)
+
+    @_in_doubles
+    def pivot(self, state: Tableau, slot: Array, column: Array, active: Array) -> Any:
+        basis = self._basis(state)
+        slot, column = (column, slot) if self.dual else (slot, column)
+        space = basis.vectors.shape[1]
+        slot = jnp.where(active, slot.astype(jnp.uint32), np.uint32(space))
+        vector = take(basis.vectors, jnp.take_along_axis(basis.others, column[:, None], axis=1, mode="clip")[:, 0])
+        row = basis.functional(_only(space, slot).T.astype(jnp.float64))
+        row /= jnp.where(active, product("lj,lj->l", row, vector), 1)[:, None]
+        inverse = exchanged(basis.inverse, slot, row, product("lij,lj->li", basis.inverse, vector))
+        return tuple(map(LanesFirst, _halves(inverse, jnp)))
+
+
+def _only(rows: int, row: Array) -> Array:
+    return (lax.broadcasted_iota(jnp.uint32, (rows, 1), 0) == row).astype(jnp.float32)
