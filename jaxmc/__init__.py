@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from jaxmc import levels, plots
     from jaxmc.analysis.analyze import analyze
     from jaxmc.counting.count import count
+    from jaxmc.jobs.report import report
+    from jaxmc.jobs.runner import run
+    from jaxmc.jobs.table import load
     from jaxmc.matroids.base import Matroid
     from jaxmc.matroids.graphic import GraphicMatroid
     from jaxmc.matroids.linear import LinearMatroid
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
         Reliability,
         SpanningSets,
         SpanningTrees,
+        Volume,
     )
     from jaxmc.sampling.marginals import marginals
     from jaxmc.sampling.sample import sample
@@ -34,8 +38,8 @@ if TYPE_CHECKING:
 __all__ = [
     "AccuracyError", "Bases", "DownUp", "GraphicMatroid", "Hypercube", "IndependentSets", "InputError", "LinearMatroid",
     "Matchings", "Matroid", "OracleMatroid", "PartitionMatroid", "PerfectMatchings", "Reliability", "SpanningSets",
-    "SpanningTrees", "UniformMatroid", "__version__", "analyze", "chain", "count", "levels", "marginals", "mix",
-    "plots", "sample",
+    "SpanningTrees", "UniformMatroid", "Volume", "__version__", "analyze", "chain", "count", "levels", "load",
+    "marginals", "mix", "plots", "report", "run", "sample",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that the command line starts at once. The models are the rest.
@@ -49,8 +53,11 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "chain": "sampling.walks",
     "count": "counting.count",
+    "load": "jobs.table",
     "marginals": "sampling.marginals",
     "mix": "mixing.mix",
+    "report": "jobs.report",
+    "run": "jobs.runner",
     "sample": "sampling.sample",
 }
 

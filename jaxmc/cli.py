@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -46,6 +47,17 @@ def _add_options(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def _add_cluster(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, metavar="N", help="start N worker processes on this machine, with Dask")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="use the workers of a running Dask scheduler")
+
+
+def shard(text: str) -> tuple[int, int]:
+    index, count = text.split("/")
+    return int(index), int(count)
+
+
 def _parser() -> Parser:
     parser = Parser(prog="jaxmc", description="Count and sample matroid bases, forests and matchings.")
     parser.add_argument("--version", action="store_true", help="jaxmc's and JAX's versions, and the devices")
@@ -59,6 +71,8 @@ def _parser() -> Parser:
         _add_options(command, [*TASK_OPTIONS[task], *shaping, *SOURCE_OPTIONS])
         if task in ("count", "sample", "mix"):
             command.add_argument("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg or .pdf")
+        if task in ("count", "mix"):
+            _add_cluster(command)
         if task == "sample":
             command.add_argument("--save", type=Path, metavar="FILE", help="write the samples: .npy, .csv or .jsonl")
     info = commands.add_parser("info", help="what a source holds; with none, the generators", allow_abbrev=False)
@@ -67,6 +81,11 @@ def _parser() -> Parser:
     run = commands.add_parser("run", help="run the jobs of a TOML config", allow_abbrev=False)
     run.add_argument("config", metavar="CONFIG", type=Path)
     run.add_argument("--out", type=Path, metavar="DIR", help="the folder of results, in place of the config's")
+    run.add_argument("--dry-run", action="store_true", help="check the config and list its jobs; write nothing")
+    run.add_argument("--shard", type=shard, metavar="I/N", help="run only part I of N, counted from 0 or from 1")
+    _add_cluster(run)
+    report = commands.add_parser("report", help="write a folder's report.html and results.csv", allow_abbrev=False)
+    report.add_argument("folder", metavar="DIR", type=Path)
     return parser
 
 
@@ -109,7 +128,16 @@ def _info(arguments: dict[str, Any]) -> int:
     return DONE
 
 
+def _client(arguments: dict[str, Any]) -> AbstractContextManager[Any]:
+    from jaxmc.engine import cluster
+
+    if arguments.get("workers") is not None:
+        return cluster.started(arguments["workers"])
+    return nullcontext() if arguments.get("scheduler") is None else cluster.joined(arguments["scheduler"])
+
+
 def _verb(arguments: dict[str, Any]) -> int:
+    from jaxmc.engine.remote import spreading
     from jaxmc.tasks import prepare
 
     tasks, plot, save = prepare(arguments), arguments.get("plot"), arguments.get("save")
@@ -121,13 +149,14 @@ def _verb(arguments: dict[str, Any]) -> int:
     use_compilation_cache()
     _say([note for task in tasks for note in task.notes])
     results: list[Any] = []
-    for task in tasks:
-        results.append(result := task.run())
-        _say(result.notes[len(task.notes) :])
-        if not arguments["json"]:
-            sys.stdout.writelines(f"{line}\n" for line in (result.lines()[:1] if save else result.every_line()))
-        if result.interrupted:
-            break
+    with _client(arguments) as client, spreading(client):
+        for task in tasks:
+            results.append(result := task.run())
+            _say(result.notes[len(task.notes) :])
+            if not arguments["json"]:
+                sys.stdout.writelines(f"{line}\n" for line in (result.lines()[:1] if save else result.every_line()))
+            if result.interrupted:
+                break
     if arguments["json"]:
         _print_json([result.to_dict() for result in results])
     if save is not None:
@@ -138,14 +167,24 @@ def _verb(arguments: dict[str, Any]) -> int:
 
 
 def _run(arguments: dict[str, Any]) -> int:
-    from jaxmc.jobs.config import read_config
-    from jaxmc.jobs.runner import run_config
+    from jaxmc.jobs.runner import Run
 
-    config = read_config(arguments["config"])
+    run, connection = Run(arguments["config"], arguments["out"], arguments["shard"]), _client(arguments)
+    if arguments["dry_run"]:
+        sys.stdout.writelines(f"{line}\n" for line in run.listing())
+        return DONE
     use_compilation_cache()
-    rows = run_config(config, arguments["out"])
-    states = {row["status"] for row in rows}
+    with connection if run.missing() else nullcontext() as client:
+        run.finish(client)
+    states = {run.states[name] for name in run.own}
     return FAILED if "failed" in states else INACCURATE if "unconverged" in states else DONE
+
+
+def _report(arguments: dict[str, Any]) -> int:
+    from jaxmc.jobs.report import report
+
+    print(report(arguments["folder"]))
+    return DONE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -158,7 +197,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _version()
         if arguments["task"] is None:
             parser.error("give a command")
-        return {"info": _info, "run": _run}.get(arguments["task"], _verb)(arguments)
+        return {"info": _info, "run": _run, "report": _report}.get(arguments["task"], _verb)(arguments)
     except BrokenPipeError:  # the reader has left; Python must not try the pipe again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED

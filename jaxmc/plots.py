@@ -1,10 +1,12 @@
 """Figures fit for a paper. With a path (PNG, SVG or PDF) a figure is saved; without, it is shown."""
 
 import math
+import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import matplotlib
 import numpy as np
@@ -15,7 +17,7 @@ from jaxmc.errors import InputError
 from jaxmc.graphs import Graph
 from jaxmc.output import PLOT_FILES, check_destination
 
-Destination = str | Path | None
+Destination = str | Path | BinaryIO | None  # an open file gets a PNG
 
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"  # told apart by the colour-blind
 BOUND_STYLES = {"proved": (ORANGE, "--"), "coupling": (GREEN, "-."), "collision": (PURPLE, ":")}
@@ -28,15 +30,17 @@ STYLE = {
     "text.parse_math": False,  # users' labels stay text
     "pdf.fonttype": 42,
     "savefig.dpi": 200,
+    "savefig.format": "png",
 }
+_drawing = threading.RLock()  # matplotlib's settings are the whole process's
 
 
 @contextmanager
 def canvas(path: Destination, panels: int = 1, size: tuple[float, float] = (5, 3.3)) -> Iterator[Any]:
     """The axes of a figure in the house style, which is saved or shown on leaving."""
-    if path is not None:
+    if isinstance(path, str | os.PathLike):
         check_destination(Path(path), PLOT_FILES)
-    with matplotlib.rc_context(STYLE):  # pyright: ignore[reportArgumentType]
+    with _drawing, matplotlib.rc_context(STYLE):  # pyright: ignore[reportArgumentType]
         shape = {"figsize": (size[0] * (1 + 0.7 * (panels - 1)), size[1]), "layout": "constrained"}
         if path is not None:
             figure = Figure(**shape)
@@ -84,10 +88,10 @@ def draw_band(axes: Any, result: Any) -> None:
         plain_log_axis(axes.xaxis)
 
 
-def mixing_band(result: Any, path: Destination = None) -> Figure:
+def mixing_band(result: Any, path: Destination = None, title: str | None = None) -> Figure:
     with canvas(path) as axes:
         draw_band(axes, result)
-        axes.set_title(result.lines()[0], fontsize=9)
+        axes.set_title(title or result.lines()[0], fontsize=9)
         axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     return axes.figure
 

@@ -5,13 +5,23 @@ import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 
+from jaxmc.engine import checkpoint
 from jaxmc.version import __version__
 
 FORMAT = 1
+
+
+@cache
+def _jax_version() -> str:
+    """Without importing JAX, which an exact result does not need."""
+    from importlib.metadata import version
+
+    return version("jax")
 
 
 def private() -> Any:
@@ -49,7 +59,9 @@ class Result:
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, "version": __version__, "task": self.task} | plain(self)
+        return {"format": FORMAT, "version": __version__, "jax_version": _jax_version(), "task": self.task} | plain(
+            self
+        )
 
     def __repr__(self) -> str:
         return "\n".join([*self.lines(), *(f"note: {note}" for note in self.notes)])
@@ -76,12 +88,12 @@ class Stopwatch:
     """Started when a verb is called; gives the fields that every result has."""
 
     def __init__(self) -> None:
-        self.begun = time.perf_counter()
+        self.begun = time.perf_counter() - checkpoint.earlier_seconds()
 
     def stamp(self, model: Any, seed: int | None, on_device: bool = True) -> dict[str, Any]:
         device = "cpu"
         if on_device:
-            from jaxmc.engine.device import device_name
+            from jaxmc.engine.parallel import device_name
 
             device = device_name()
         return {"model": model.name, "seed": seed, "seconds": time.perf_counter() - self.begun, "device": device}

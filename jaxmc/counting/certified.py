@@ -19,9 +19,9 @@ from jaxmc.counting.matroid_ladder import matroid_course
 from jaxmc.counting.parts import weights_of
 from jaxmc.counting.result import Estimate
 from jaxmc.counting.tally import log_sum
-from jaxmc.engine import progress
+from jaxmc.engine import checkpoint, progress
 from jaxmc.engine.ensemble import Ensemble, Program
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import AccuracyError, InputError
 from jaxmc.models import Matchings, MatroidModel
@@ -48,27 +48,35 @@ def _range_variance(low: float, high: float) -> float:
     return (high - low) ** 2 / (4 * low * high)
 
 
-def _mean(program: Program, read: Callable[[Ensemble], np.ndarray], chains: int, seed: Seed) -> float:
-    sums: list[float] = []
-    blocks = program.blocks(range(chains), 1024)
-    in_parallel(lambda span: math.fsum(read(Ensemble(program, seed, span))), blocks, sums.append)
+def _mean(program: Program, read: Callable[[Ensemble], np.ndarray], chains: int, steps: int, seed: Seed) -> float:
+    """Of what `read` finds in the chains after `steps`."""
+    spans = program.blocks(range(chains), 1024)
+    sums = np.zeros(len(spans))
+
+    def run(span: range) -> float:
+        ensemble = Ensemble(program, seed, span)
+        ensemble.advance(steps)
+        return math.fsum(read(ensemble))
+
+    def record(span: range, total: float) -> None:
+        sums[span.start // len(spans[0])] = total
+
+    accumulate(run, spans, record, sums, work=lambda span: len(span) * steps, cost=program.data.cost)
     return math.fsum(sums) / chains
 
 
 def _matroid_rungs(part: MatroidModel, top: int, seed: Seed, notes: set[str]) -> list[Rung]:
-    step_cost = matroid_course(part, top, seed).move_cost
+    step_cost = (lowest := matroid_course(part, top, seed)).move_cost
+    notes.update(lowest.notes)
 
     def log_mean(level: int, chains: int, steps: int, own: Seed) -> float:
         course = matroid_course(part, top, seed, level)
-        notes.update(course.notes)
 
         def read(ensemble: Ensemble) -> np.ndarray:
-            ensemble.advance(steps)
             return read_rungs(ensemble, level, np.zeros(1, int))[0][0]
 
-        return (
-            math.log(_mean(Program(course.ladder, course.start, chains), read, chains, own)) + course.log_offsets[level]
-        )
+        program = Program(course.ladder, course.start, chains)
+        return math.log(_mean(program, read, chains, steps, own)) + course.log_offsets[level]
 
     weights = np.exp(part.log_weights - part.log_weights.mean())
     heavy, rungs = weights[part.heavy_set], []
@@ -94,14 +102,14 @@ def _matching_rungs(need: Need, start_error: float) -> tuple[float, list[Rung]]:
     log_bottom = min(log_top, math.log(math.sqrt(2 * start_error) / part.items) - part.log_weights[0])
     if (log_top - log_bottom) * most > MAX_RUNGS:
         raise InputError(f"a certified count of these matchings would need over {MAX_RUNGS:,} fugacities")
+    edges = part.items
     logs = np.linspace(log_bottom, log_top, math.ceil((log_top - log_bottom) * most) + 1).tolist()
 
     def log_mean(model: Matchings, rise: float, chains: int, steps: int, seed: Seed) -> float:
         def read(ensemble: Ensemble) -> np.ndarray:
-            ensemble.advance(steps)
-            return np.exp(rise * ensemble.members(part.items).sum(axis=1))
+            return np.exp(rise * ensemble.members(edges).sum(axis=1))
 
-        return math.log(_mean(Program(*reference(model, [], seed)[:2], chains), read, chains, seed))
+        return math.log(_mean(Program(*reference(model, [], seed)[:2], chains), read, chains, steps, seed))
 
     rungs = []
     for low, high in itertools.pairwise(logs):
@@ -161,13 +169,17 @@ def certify(needs: list[Need], combine: Combine, goal: Goal) -> tuple[Coefficien
     if seconds > (goal.max_seconds or LONGEST_SECONDS):
         raise InputError(f"{cost}; raise rel_error or max_seconds")
     progress.announce(cost)
+    log_ratios = np.zeros((repeats, len(rungs)))
+
+    def run(place: tuple[int, int]) -> None:
+        rung = place[1]
+        log_ratios[place] = rungs[rung].log_mean(chains[rung], steps[rung], seed.child("run", *place))
+
     try:
         with progress.stage("certified count", work):
-            runs = list(enumerate(zip(rungs, chains, steps, strict=True)))
-            means = [[rung.log_mean(n, t, seed.child("run", r, i)) for i, (rung, n, t) in runs] for r in range(repeats)]
+            checkpoint.repeat(run, list(itertools.product(range(repeats), range(len(rungs)))), log_ratios)
     except progress.Stopped:
         raise AccuracyError("max_seconds ran out before the certified count was whole") from None
-    log_ratios = np.array(means).reshape(repeats, len(rungs))
     values = np.median(outputs(log_ratios), axis=0).tolist()
     ratios = [
         rung.label | {"log_ratio": mean, "log_stderr": math.sqrt(rung.variance / n / repeats)}

@@ -1,7 +1,7 @@
 """One ladder's groups: their plan, their tally, and the checks on them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,19 @@ MAX_LOG_VARIANCE = 0.1
 ALARM = 5.5  # standard errors
 NEGLIGIBLE = 1e-8  # a share of the total, at which the climb may end
 
-Task = Callable[[], Callable[[], None]]  # run in any thread; then call what it returns, in order
+
+class Sums:
+    """What the groups of one plan have found. It is changed in place."""
+
+    def __init__(self, columns: int, outputs: int) -> None:
+        self.totals, self.from_above = Tally(columns), Tally(columns)
+        self.variances, self.moments = np.zeros((2, columns)), np.zeros((2, outputs))
+        self.chains, self.moves = np.zeros((), np.int64), np.zeros((), np.int64)
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        tallies = [array for tally in (self.totals, self.from_above) for array in (tally.log_sums, tally.counts)]
+        return [*tallies, self.variances, self.moments, self.chains, self.moves]
 
 
 class Climber:
@@ -38,57 +50,65 @@ class Climber:
     ) -> None:
         self.course, self.seed, self.each, self.log_fugacity, self.largest = course, seed, each, log_fugacity, largest
         self.program = Program(course.ladder, course.start, USUAL_CHAINS)
-        self.attempts, self.moves_made, self.predicted = 0, 0, 1.0
+        self.attempts: list[Sums] = []
+        self.predicted = 1.0
         self.begin(planning.pilot_plan(course))
 
     def begin(self, plan: Plan) -> None:
         """Start afresh. What chose a plan never counts towards its estimate."""
-        self.plan, self.issued, self.attempts = plan, 0, self.attempts + 1
-        self._replace_sums = True
+        self.plan, self.issued, columns = plan, 0, len(plan.moves)
+        self.attempts.append(Sums(columns, self.read(np.zeros((1, columns))).shape[1]))
 
-    def _reset(self, columns: int) -> None:
-        self.totals, self.from_above = Tally(columns), Tally(columns)
-        self.variances, self.moments, self.chains = np.zeros((2, columns)), 0.0, 0
-        self._replace_sums = False
+    @property
+    def sums(self) -> Sums:
+        """Those of the last plan with a finished group."""
+        return next((sums for sums in reversed(self.attempts) if sums.chains), self.attempts[-1])
+
+    @property
+    def totals(self) -> Tally:
+        return self.sums.totals
+
+    @property
+    def moves_made(self) -> int:
+        return sum(int(sums.moves) for sums in self.attempts)
 
     def _arm(self, doubled: int) -> Plan:
         return self.plan._replace(moves=-(-2 * self.plan.moves // 3) * (1 + doubled))
 
+    def chain_cost(self, arm: int) -> float:
+        return chain_cost(self.course, self._arm(arm).moves)
+
     @property
     def group_cost(self) -> float:
-        return self.plan.group * sum(chain_cost(self.course, self._arm(arm).moves) for arm in (0, 1)) / 2
+        return self.plan.group * (self.chain_cost(0) + self.chain_cost(1)) / 2
 
     @property
     def groups(self) -> int:
         """How many groups the present estimate rests on."""
-        return int(self.totals.counts.sum()) if hasattr(self, "totals") else 0
+        return int(self.totals.counts.sum())
 
-    def tasks(self, groups: int) -> Iterator[Task]:
-        """The work that brings the number of groups up to `groups`."""
+    def tasks(self, groups: int) -> list[tuple[int, range]]:
+        """The arm and the chains of each task that brings the number of groups up to `groups`."""
         size = self.plan.group
         first, stop = self.issued // 2 * size, -(-groups // 2) * size
         self.issued = max(self.issued, 2 * stop // size)
         quick = min(2048, int(TASK_NANOSECONDS * size / self.group_cost))
-        for span in self.program.blocks(range(first, stop), max(size, 1 << quick.bit_length() >> 1)):
-            for arm in (1, 0):
-                yield partial(self._run, arm, span)
+        spans = self.program.blocks(range(first, stop), max(size, 1 << quick.bit_length() >> 1))
+        return [(arm, span) for span in spans for arm in (1, 0)]
 
-    def _run(self, arm: int, span: range) -> Callable[[], None]:
-        found = climb(self.course, self.program, self._arm(arm), self.seed.child(self.attempts, arm), span)
-        return partial(self._record, arm, span, found)
+    def runner(self, arm: int) -> Callable[[range], Climb]:
+        return partial(climb, self.course, self.program, self._arm(arm), self.seed.child(len(self.attempts), arm))
 
     @np.errstate(invalid="ignore")
-    def _record(self, arm: int, span: range, found: Climb) -> None:
-        if self._replace_sums:
-            self._reset(len(self.plan.moves))
+    def record(self, arm: int, span: range, found: Climb) -> None:
+        sums, outputs = self.attempts[-1], self.read(found.log_totals)
         batches = (2 * (np.array(span[:: self.plan.group]) // self.plan.group) + arm) % BATCHES
-        self.totals.add(batches, found.log_totals)
-        self.from_above.add(batches, np.nan_to_num(found.log_from_above, nan=-np.inf, neginf=-np.inf))
-        self.variances += np.nansum(found.variances, axis=0), np.isfinite(found.variances).sum(axis=0)
-        outputs = self.read(found.log_totals)
-        self.moments = self.moments + np.stack([outputs.sum(axis=0), (outputs**2).sum(axis=0)])
-        self.chains += len(span)
-        self.moves_made += len(span) * int(self._arm(arm).moves.sum() + len(self.plan.moves) - 1)
+        sums.totals.add(batches, found.log_totals)
+        sums.from_above.add(batches, np.nan_to_num(found.log_from_above, nan=-np.inf, neginf=-np.inf))
+        sums.variances += np.nansum(found.variances, axis=0), np.isfinite(found.variances).sum(axis=0)
+        sums.moments += outputs.sum(axis=0), (outputs**2).sum(axis=0)
+        sums.chains += len(span)
+        sums.moves += len(span) * int(self._arm(arm).moves.sum() + len(self.plan.moves) - 1)
 
     def _terms(self, log_totals: np.ndarray) -> np.ndarray:
         return log_totals + (self.log_fugacity or 0) * np.arange(log_totals.shape[-1])
@@ -108,7 +128,7 @@ class Climber:
 
     def tune(self, target_variance: float) -> None:
         """Leave the pilot for the real plan."""
-        sums, counts = self.variances
+        sums, counts = self.sums.variances
         variances = np.where(counts > 0, np.maximum(sums, 0) / np.maximum(counts, 1), planning.LEAST_GROUP)
         shares = self._shares()
         if self.log_fugacity is not None:
@@ -141,12 +161,12 @@ class Climber:
     @np.errstate(invalid="ignore")
     def log_variances(self) -> np.ndarray:
         """Of one group's estimate, for each output. Infinite if a group died out."""
-        first, second = np.asarray(self.moments) / self.groups
+        first, second = self.sums.moments / self.groups
         return np.nan_to_num((second - first**2) * self.groups / max(self.groups - 1, 1), nan=np.inf, posinf=np.inf)
 
     def unseen(self) -> float:
         """The mean number of chains that would have met a relative change this large is one."""
-        return 1 / self.chains
+        return 1 / int(self.sums.chains)
 
     @np.errstate(invalid="ignore")
     def doubt(self) -> tuple[str | None, np.ndarray]:
@@ -165,7 +185,7 @@ class Climber:
                 return "doubling the moves changes the estimate", ~wide
             if self.course.log_down_offsets is not None:
                 top = replicates.shape[1] - 1
-                above = self.from_above.replicates()[:, 1:] + self.course.log_down_offsets[:top]
+                above = self.sums.from_above.replicates()[:, 1:] + self.course.log_down_offsets[:top]
                 gap = (above - replicates[:, :-1]) @ self._shares()[:top]
                 if abs(gap[0]) > ALARM * (standard_error(gap) + error):
                     return "the upward and downward ratios disagree", ~wide

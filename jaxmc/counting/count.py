@@ -14,7 +14,7 @@ from jaxmc.counting.reliability import reliability
 from jaxmc.counting.result import CountResult, Estimate, Failure
 from jaxmc.counting.totals import totals
 from jaxmc.counting.volume import volume_totals
-from jaxmc.engine import progress
+from jaxmc.engine import progress, remote
 from jaxmc.errors import AccuracyError
 from jaxmc.matroids.partition import UniformMatroid
 from jaxmc.models import (
@@ -41,11 +41,13 @@ def count(
     by_size: bool = False,
     max_seconds: float | None = None,
     seed: int | None = None,
+    client: Any = None,
 ) -> CountResult:
     """The total weight of the model's sets, with an interval whose log half-width is at most ln(1 + rel_error).
 
     "auto" is exact where that is cheap, else "mcmc". "exact" and "certified" refuse a job of over an hour unless
-    `max_seconds` allows it. `by_size` adds each size's coefficient, and holds each to the accuracy.
+    `max_seconds` allows it. `by_size` adds each size's coefficient, and holds each to the accuracy. With a
+    `distributed.Client`, the chains run on its workers.
     """
     watch, family, by_size = Stopwatch(), as_model(model), checked("by_size", by_size)
     goal = Goal(
@@ -56,13 +58,14 @@ def count(
         optional("max_seconds", max_seconds),
     )
     try:
-        with progress.time_limit(goal.max_seconds):
+        with progress.time_limit(goal.max_seconds), remote.spreading(client):
             found, failure = _with_failure(family, goal, by_size)
+            stamp = watch.stamp(family, goal.seed, on_device=found.report.method != "exact")
     except progress.Stopped:
         raise AccuracyError("max_seconds ran out before the exact count was whole") from None
     total, report, sizes = found.total, found.report, found.by_size if by_size else None
     return CountResult(
-        **watch.stamp(family, goal.seed, on_device=report.method != "exact"),
+        **stamp,
         **vars(total),
         **vars(report),
         converged=report.reason is None,

@@ -15,10 +15,10 @@ from jax import Array
 from jaxmc.chains.matroid import MatroidChain, Subset
 from jaxmc.chains.reference import device_weights, matroid_chain
 from jaxmc.counting.ladder import CHUNK_RUNGS, Ladder, Move, read_rungs
-from jaxmc.engine import progress
+from jaxmc.engine import checkpoint, progress
 from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Ensemble, Program
 from jaxmc.engine.lanes import pytree
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed, Streams
 from jaxmc.graphs import Graph
 from jaxmc.matroids.graphic import GraphicMatroid
@@ -95,21 +95,33 @@ class FailureSampler:
         steps, self.sums, self.seed = self.sums.chains * self.rank, Sums(), seed
         return steps
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [np.array(value) for value in self.sums]
+
+    def restore(self, arrays: list[np.ndarray]) -> None:
+        self.sums = Sums(*(array.item() for array in arrays))
+
     def extend(self, chains: int) -> None:
-        def record(units: list[np.ndarray]) -> None:
+        def record(_: range, units: list[np.ndarray]) -> None:
             for values in units:
                 chains, first, second = self.sums
                 self.sums = Sums(chains + UNIT, first + float(values.sum()), second + float(values @ values))
 
-        in_parallel(self._run, self.program.blocks(range(self.sums.chains, -(-chains // UNIT) * UNIT), UNIT), record)
+        spans = self.program.blocks(range(self.sums.chains, -(-chains // UNIT) * UNIT), UNIT)
+        accumulate(self._run, spans, record, self, work=lambda span: len(span) * self.chain_cost)
 
     def _run(self, span: range) -> list[np.ndarray]:
-        ensemble, tables = Ensemble(self.program, self.seed, span), []
+        ensemble, rates = Ensemble(self.program, self.seed, span), np.zeros((self.rank, len(span)))
         chunk = int(np.clip(CHUNK_NANOSECONDS * self.rank / self.chain_cost, 1, CHUNK_RUNGS))
-        for first in range(0, self.rank, chunk):
-            tables.append(read_rungs(ensemble, first, np.zeros(min(chunk, self.rank - first), int))[0])
-            progress.advance(len(span) * len(tables[-1]) * self.chain_cost / self.rank)
-        units = np.split(np.concatenate(tables) * math.exp(self.log_scale), len(span) // UNIT, axis=1)
+
+        def merge(first: int) -> None:
+            rungs = min(chunk, self.rank - first)
+            rates[first : first + rungs] = read_rungs(ensemble, first, np.zeros(rungs, int))[0]
+            progress.advance(len(span) * rungs * self.chain_cost / self.rank)
+
+        checkpoint.repeat(merge, range(0, self.rank, chunk), ensemble, rates)
+        units = np.split(rates * math.exp(self.log_scale), len(span) // UNIT, axis=1)
         generators = (self.seed.child("times", first).generator() for first in span[::UNIT])
         return [np.exp(log_tails(*pair) - self.log_ceiling) for pair in zip(units, generators, strict=True)]
 

@@ -7,13 +7,14 @@ moves. Groups share nothing, so their spread gives the error.
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmc.engine import progress
+from jaxmc.engine import checkpoint, progress
 from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Ensemble, Program, Tiled
 from jaxmc.engine.lanes import pad
@@ -114,8 +115,10 @@ def climb(course: Course, program: Program, plan: Plan, seed: Seed, span: range)
     """Climb with the chains `span`, which are whole groups."""
     ensemble, shape = Ensemble(program, seed, span), (len(span) // plan.group, plan.group)
     offsets, in_logs = np.append(course.log_offsets, 0), np.append(course.in_logs, False)
-    log_weights, first, chunks = np.full(shape, course.log_start), 0, []
-    for stop in plan.stops:
+    log_weights, tables = np.full(shape, course.log_start), np.zeros((3, len(plan.moves), shape[0]))
+
+    def run(rungs: tuple[int, int]) -> None:
+        first, stop = rungs
         moves = plan.moves[first:stop]
         readings, inverses = (table.reshape(-1, *shape) for table in read_rungs(ensemble, first, moves))
         log_gains = np.where(in_logs[first:stop, None, None], readings, np.log(readings))
@@ -127,15 +130,17 @@ def climb(course: Course, program: Program, plan: Plan, seed: Seed, span: range)
         log_totals = peaks + np.log(means)
         from_above = peaks[:-1] + np.log((weights[:-1] * inverses).mean(axis=2) / moves[:, None])
         second_moment = np.nansum(weights[1:] ** 2 / weights[:-1], axis=2) / plan.group
-        chunks.append((log_totals[:-1], from_above, second_moment * means[:-1] / means[1:] ** 2 - 1))
-        log_weights, first = path[-1], stop
+        tables[:, first:stop] = log_totals[:-1], from_above, second_moment * means[:-1] / means[1:] ** 2 - 1
+        log_weights[...] = path[-1]
         uneven = means[-1] ** 2 < RESAMPLE_BELOW * (weights[-1] ** 2).mean(axis=1)
         if stop < len(plan.moves) and uneven.any():
             phases = seed.child("resample", stop).words(span.start // plan.group, shape[0])[0] / 2.0**32
             ensemble.resample(_parents(weights[-1], uneven, phases))
-            log_weights = np.where(uneven[:, None], log_totals[-1][:, None], log_weights)
+            log_weights[...] = np.where(uneven[:, None], log_totals[-1][:, None], log_weights)
         progress.advance(len(span) * chain_cost(course, moves))
-    return Climb(*(np.concatenate(tables).T for tables in zip(*chunks, strict=True)))
+
+    checkpoint.repeat(run, list(pairwise([0, *plan.stops])), ensemble, log_weights, tables)
+    return Climb(*(table.T for table in tables))
 
 
 def _parents(weights: np.ndarray, uneven: np.ndarray, phases: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Climb the ladders of several parts, in rounds, until their product is known well enough."""
 
-import itertools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from jaxmc.counting.ladder import chain_cost
 from jaxmc.counting.matroid_ladder import matroid_course
 from jaxmc.counting.tally import BATCHES, quantile
 from jaxmc.engine import progress
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed
 from jaxmc.models import Matchings, MatroidModel
 
@@ -24,6 +24,12 @@ PATIENCE_NANOSECONDS = 10 * 3600e9  # on one core
 RETRY_NANOSECONDS = 20e9  # for the first round of a second or later retry
 MAX_ATTEMPTS = 6
 MAX_GROWTH = 16  # of the number of groups, from one round to the next
+
+
+class Task(NamedTuple):
+    ladder: int
+    arm: int
+    span: range
 
 
 def _climbers(need: Need, seed: Seed) -> list[Climber]:
@@ -49,9 +55,18 @@ def _work(wanted: list[tuple[Climber, int]]) -> float:
 def _run(description: str, wanted: list[tuple[Climber, int]], expected: list[tuple[Climber, int]]) -> None:
     """One round. The bar shows the time left for all the groups `expected`, in this round and later ones."""
     work = max(_work(wanted), _work(expected))
-    tasks = itertools.chain.from_iterable(climber.tasks(groups) for climber, groups in wanted)
+    climbers = [climber for climber, _ in wanted]
+    tasks = [Task(number, *task) for number, (climber, groups) in enumerate(wanted) for task in climber.tasks(groups)]
+    runners = [[climber.runner(arm) for arm in (0, 1)] for climber in climbers]
+    costs = [[climber.chain_cost(arm) for arm in (0, 1)] for climber in climbers]
     with progress.stage(description, work):
-        in_parallel(lambda task: task(), tasks, lambda record: record())
+        accumulate(
+            lambda task: runners[task.ladder][task.arm](task.span),
+            tasks,
+            lambda task, found: climbers[task.ladder].record(task.arm, task.span, found),
+            *(array for climber in climbers for array in climber.attempts[-1].arrays),
+            work=lambda task: len(task.span) * costs[task.ladder][task.arm],
+        )
 
 
 class Simulation:
@@ -121,8 +136,8 @@ class Simulation:
     def _retry(self, climber: Climber) -> bool:
         plan = climber.harder_plan()
         work = planning.LEAST_GROUPS * plan.group * chain_cost(climber.course, plan.moves)
-        patience = PATIENCE_NANOSECONDS if climber.attempts == 2 else RETRY_NANOSECONDS  # the pilot was attempt 1
-        if climber.attempts == MAX_ATTEMPTS or work > max(patience, (self.goal.max_seconds or 0) * 1e9):
+        patience = PATIENCE_NANOSECONDS if len(climber.attempts) == 2 else RETRY_NANOSECONDS  # the pilot was attempt 1
+        if len(climber.attempts) == MAX_ATTEMPTS or work > max(patience, (self.goal.max_seconds or 0) * 1e9):
             return False
         climber.begin(plan)
         return True

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmc.engine import progress
-from jaxmc.engine.device import Lanes, compiled, tile_width
+from jaxmc.engine import checkpoint, progress, remote
+from jaxmc.engine.device import Lanes, compiled, device_name, tile_width
 from jaxmc.engine.lanes import along_lanes, spread
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed, Streams
 
 # A chunk is about this much work for one chain, so a CPU's tile returns well within a second.
 CHUNK_NANOSECONDS = 1e6
+TASK_NANOSECONDS = 8e6
 
 
 class Tiled(ABC):  # noqa: B024
@@ -61,7 +62,15 @@ class Program:
     """A chain or a ladder on the device, with its start repeated across one tile."""
 
     def __init__(self, data: Tiled, start: Any, chains: int) -> None:
-        self.width = tile_width(start, chains, data.lanes)
+        width, cluster = partial(tile_width, start, chains, data.lanes), remote.current()
+        self.__setstate__((data, start, cluster.ask(width) if cluster and cluster.device != device_name() else width()))
+
+    def __getstate__(self) -> tuple[Tiled, Any, int]:
+        """What a worker needs, to put it on its own device."""
+        return self._on_host
+
+    def __setstate__(self, on_host: tuple[Tiled, Any, int]) -> None:
+        data, start, self.width = self._on_host = on_host
         self.data, self.start = jax.device_put((data, spread(start, self.width)))
         self._compiling, self._ready = threading.Lock(), set()
 
@@ -74,10 +83,15 @@ class Program:
         self._ready.add(function)
         return result
 
-    def blocks(self, chains: range, unit: int = 1) -> Iterator[range]:
+    def blocks(self, chains: range, unit: int = 1) -> list[range]:
         """Split the chains into tasks of whole tiles and whole units, both powers of two."""
         length = max(self.width, unit)
-        return (chains[first : first + length] for first in range(0, len(chains), length))
+        return [chains[first : first + length] for first in range(0, len(chains), length)]
+
+
+def task_chains(nanoseconds: float) -> int:
+    """A unit for `blocks` that repays the cost of a task, given that of one chain."""
+    return 1 << min(12, int(TASK_NANOSECONDS / (nanoseconds + 1)).bit_length())
 
 
 class Ensemble:
@@ -89,6 +103,13 @@ class Ensemble:
         self.states: list[Any] = [program.start for _ in firsts]
         self.streams: list[Any] = [tuple(seed.words(first, program.width)) for first in firsts]
 
+    @property
+    def arrays(self) -> list[Any]:
+        return jax.tree.leaves((self.states, self.streams))
+
+    def restore(self, arrays: list[np.ndarray]) -> None:
+        self.states, self.streams = jax.tree.structure((self.states, self.streams)).unflatten(arrays)
+
     def apply(self, function: Callable[..., Any], *arguments: Any) -> np.ndarray:
         """Update each tile by function(data, state, streams, *arguments) -> (state, streams, output)."""
         outputs = []
@@ -99,10 +120,13 @@ class Ensemble:
 
     def advance(self, steps: int, reported: bool = True) -> None:
         chunk = max(1, int(CHUNK_NANOSECONDS / self.program.data.cost))
-        for done in range(0, steps, chunk):
+
+        def run(done: int) -> None:
             now = min(chunk, steps - done)
             self.apply(_advance, np.int32(now))
             progress.advance(now * len(self.span) if reported else 0)
+
+        checkpoint.repeat(run, range(0, steps, chunk), self)
 
     def members(self, elements: int) -> np.ndarray:
         """[chains, elements] booleans."""
@@ -121,12 +145,15 @@ def run_chains(chain: Chain, start: Any, seed: Seed, steps: int, out: np.ndarray
     """Fill each row of `out` with the members of an independent chain after `steps` steps."""
     chains, elements = out.shape
     program = Program(chain, start, chains)
-    unit = 1 << min(12, int(8 * CHUNK_NANOSECONDS / (steps * chain.cost + elements + 1)).bit_length())
 
-    def run(span: range) -> None:
+    def run(span: range) -> np.ndarray:
         ensemble = Ensemble(program, seed, span)
         ensemble.advance(steps)
-        out[span.start : span.stop] = ensemble.members(elements)
+        return ensemble.members(elements)
 
+    def record(span: range, members: np.ndarray) -> None:
+        out[span.start : span.stop] = members
+
+    spans = program.blocks(range(chains), task_chains(steps * chain.cost + elements))
     with progress.stage("sampling", chains * steps):
-        in_parallel(run, program.blocks(range(chains), unit))
+        accumulate(run, spans, record, out, work=lambda span: len(span) * steps, cost=chain.cost)

@@ -1,110 +1,140 @@
-"""A figure for each task and swept name: the headline number against it, with its interval and the bounds."""
+"""The figures of a report: results against a swept name, with their intervals and bounds; and mixing curves."""
 
-import re
-from collections import defaultdict
+import io
 from itertools import cycle
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
+import matplotlib
 import numpy as np
 
 from jaxmc import plots
-from jaxmc.jobs.config import Job
-from jaxmc.jobs.store import Store
-from jaxmc.jobs.table import Row
-from jaxmc.output import replacing
+from jaxmc.jobs.store import Record
+from jaxmc.jobs.sweeps import Series, Sweep
 
-COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.PURPLE, "#e69f00", "#56b4e9", "black")
+T = TypeVar("T")
+
+COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.PURPLE, "#e69f00", "#56b4e9", "black", "grey")
+MAX_SERIES = 12
 MAX_CURVES = 8
-
-Series = dict[str, list[tuple[float, Row]]]
-
-
-def draw_sweeps(store: Store, jobs: dict[str, Job], rows: dict[str, Row]) -> None:
-    """The first name of a sweep is the horizontal axis; the others, and the jobs' labels, tell the series apart."""
-    figures: dict[tuple[str, str], Series] = defaultdict(lambda: defaultdict(list))
-    for name, job in jobs.items():
-        if job.swept and rows[name]["status"] in ("done", "unconverged") and job.settings["task"] in DRAWERS:
-            (axis, position), *others = job.swept.items()
-            if type(position) in (int, float):
-                label = ", ".join([job.label, *(f"{key} = {value}" for key, value in others)])
-                figures[job.settings["task"], axis][label].append((position, rows[name]))
-    for (task, axis), series in figures.items():
-        stem = f"{task}-against-{re.sub(r'[^a-z0-9]+', '_', axis.lower())[:40]}"
-        with replacing(store.folder / "plots" / f"{stem}.png") as scratch, plots.canvas(scratch, size=(6, 4)) as axes:
-            for (label, points), colour in zip(series.items(), cycle(COLOURS)):
-                points.sort(key=lambda point: point[0])
-                positions = np.array([position for position, _ in points])
-                DRAWERS[task](axes, positions, [row for _, row in points], label, colour, len(series) == 1)
-            positions = [position for points in series.values() for position, _ in points]
-            if min(positions) > 0 and max(positions) >= 16 * min(positions):
-                axes.set_xscale("log")
-                plots.plain_log_axis(axes.xaxis)
-            if len(ticks := sorted(set(positions))) <= MAX_CURVES:
-                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-                axes.set_xticks([], minor=True)
-            axes.set_xlabel(axis)
-            if len(series) <= 2 * MAX_CURVES:
-                axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)
-        points = next(iter(series.values()))
-        if task == "mix" and len(series) == 1 and len(points) <= MAX_CURVES:
-            with replacing(store.folder / "plots" / f"{stem}-curves.png") as scratch:
-                _draw_curves(store, {f"{axis} = {position}": row for position, row in points}, scratch)
+MAX_TICKS = 8
+MAX_NAMES = 30  # along an axis of texts
+MAX_TEXT = 48
 
 
-def _draw_curves(store: Store, rows: dict[str, Row], path: Path) -> None:
-    curves = {label: _curves(store, row) for label, row in rows.items()}
-    if all(row["model"] == "hypercube" and float(row["source"]) > 1 for row in rows.values()):
-        sizes = {label: float(row["source"]) for label, row in rows.items()}
-        plots.cutoff(curves, {label: n * np.log(n) / 2 for label, n in sizes.items()}, path, "(½ n ln n)")
-    else:
-        plots.cutoff(curves, path=path)
+def thinned(items: list[T], most: int) -> list[T]:
+    """Evenly spaced, with the first and the last."""
+    return [items[place] for place in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
-def _curves(store: Store, row: Row) -> Any:
-    record = store.load(row["id"]) or {}
-    return SimpleNamespace(**record | {"steps": np.array(record["steps"])})
+def _short(text: str) -> str:
+    """With a space before it, or matplotlib would hide a label that begins with _."""
+    text = " ".join(text.split())
+    return f" {text}" if len(text) <= MAX_TEXT else f" {text[: MAX_TEXT // 2]}…{text[1 - MAX_TEXT // 2 :]}"
 
 
-def _column(rows: list[Row], key: str) -> np.ndarray:
-    return np.array([row.get(key) for row in rows], float)
+def against(sweep: Sweep) -> bytes:
+    shown = thinned(sweep.series, MAX_SERIES)
+    ticks = list(dict.fromkeys(position for series in shown for position in series.positions))
+    places = {name: place for place, name in enumerate(ticks)}
+    shades = matplotlib.colormaps["viridis"](np.linspace(0.85, 0, len(shown)))
+    with plots.canvas(image := io.BytesIO(), size=(6, 4)) as axes:
+        for number, (series, colour) in enumerate(zip(shown, COLOURS if sweep.label is None else shades, strict=False)):
+            if sweep.numeric:
+                x = np.array(series.positions, float)
+            else:  # side by side, so that no bar hides another
+                x = np.array([places[name] for name in series.positions]) + 0.5 * ((number + 0.5) / len(shown) - 0.5)
+            name = series.name if sweep.label is None else series.others
+            style = {"color": colour, "label": _short(name), "marker": ".", "lw": 1.2 * sweep.numeric}
+            heights = DRAWERS[sweep.task](axes, x, series, style, len(shown) == 1)
+            if (doubted := np.array([row["status"] != "done" for row in series.rows])).any():
+                axes.plot(x[doubted], heights[doubted], "o", color="red", fillstyle="none", ms=9, label="unconverged")
+        _mark_positions(axes, ticks, sweep.numeric)
+        axes.set_xlabel(_short(sweep.axis))
+        axes.set_title(_short(sweep.label or ""), fontsize=9)
+        handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
+        columns = int(np.clip(75 // (6 + max(map(len, handles))), 1, 4))
+        axes.figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns, fontsize=8)
+    return image.getvalue()
 
 
-def _counts(axes: Any, positions: np.ndarray, rows: list[Row], label: str, colour: str, alone: bool) -> None:
-    axes.plot(positions, _column(rows, "log_value"), ".-", color=colour, label=label)
-    axes.vlines(positions, _column(rows, "log_low"), _column(rows, "log_high"), color=colour)
+def _mark_positions(axes: Any, ticks: list[Any], numeric: bool) -> None:
+    if not numeric:
+        places = thinned(list(range(len(ticks))), MAX_NAMES)
+        axes.set_xticks(places, [_short(ticks[place]) for place in places], rotation=30, ha="right", fontsize=7)
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
+        return
+    if min(ticks) > 0 and max(ticks) >= 8 * min(ticks):
+        axes.set_xscale("log")
+        plots.plain_log_axis(axes.xaxis)
+    if len(ticks) <= MAX_TICKS:
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.set_xticks([], minor=True)
+
+
+def _bars(axes: Any, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: Any) -> None:
+    """An arrowhead stands for an end that is not known."""
+    axes.vlines(x, low, high, color=colour, lw=0.8, alpha=0.6)
+    for end, other, arrow in ((low, high, "^"), (high, low, "v")):
+        axes.plot(x, end, "_", color=colour, ms=5)
+        axes.plot(x[np.isnan(other)], end[np.isnan(other)], arrow, color=colour, ms=5)
+
+
+def _counts(axes: Any, x: np.ndarray, series: Series, style: dict[str, Any], alone: bool) -> np.ndarray:
+    axes.plot(x, logs := series.column("log_value"), **style)
+    _bars(axes, x, series.column("log_low"), series.column("log_high"), style["color"])
     axes.set_ylabel("log of the total, with its interval")
+    return logs
 
 
-def _steps_axis(axes: Any, positions: np.ndarray, rows: list[Row], with_bounds: bool) -> None:
-    names = dict.fromkeys(key for row in rows for key in row if key.startswith("bound_")) if with_bounds else {}
-    for name, colour in zip(names, cycle(COLOURS[1:])):
+def _steps_axis(axes: Any, x: np.ndarray, series: Series, with_bounds: bool) -> None:
+    names = [key for key in series.rows[0] if key.startswith("bound_") and np.isfinite(series.column(key)).any()]
+    for name, colour in zip(names if with_bounds else [], cycle(COLOURS[1:])):
         label = f"theorem: {name.removeprefix('bound_').replace('_', ' ')}"
-        axes.plot(positions, _column(rows, name), "--", color=colour, lw=1, label=label)
+        axes.plot(x, series.column(name), "--", color=colour, lw=1, label=label)
     axes.set(yscale="log", ylabel="mixing time, steps")
     plots.plain_log_axis(axes.yaxis)
 
 
-def _brackets(axes: Any, positions: np.ndarray, rows: list[Row], label: str, colour: str, alone: bool) -> None:
-    lower, exact = np.maximum(1, _column(rows, "tau_lower")), _column(rows, "tau_exact")
-    axes.fill_between(positions, lower, _column(rows, "tau_upper"), color=colour, alpha=0.12, lw=0)
-    axes.plot(positions, lower, ".-", color=colour, label=label)
+def _brackets(axes: Any, x: np.ndarray, series: Series, style: dict[str, Any], alone: bool) -> np.ndarray:
+    lower, upper, exact = (np.maximum(1, series.column(f"tau_{end}")) for end in ("lower", "upper", "exact"))
+    axes.plot(x, lower, **style)
+    _bars(axes, x, lower, upper, style["color"])
     if np.isfinite(exact).any():
-        axes.plot(positions, exact, "x", color="black", label="exact")
-    _steps_axis(axes, positions, rows, alone)
-    axes.set_ylabel("mixing time: bracket, lower end")
+        axes.plot(x, exact, "x", color="black", ms=4, label="exact")
+    _steps_axis(axes, x, series, alone)
+    axes.set_ylabel("mixing time: bracket, and its lower end")
+    return lower
 
 
-def _analyses(axes: Any, positions: np.ndarray, rows: list[Row], label: str, colour: str, alone: bool) -> None:
-    if all("level" in row for row in rows):
-        axes.plot(positions, _column(rows, "entropy_contraction"), ".-", color=colour, label=label)
-        if len(axes.lines) == 1:
-            axes.plot(positions, 1 - 1 / np.maximum(1, _column(rows, "level")), "k--", lw=1, label="theorem: 1 − 1/k")
+def _analyses(axes: Any, x: np.ndarray, series: Series, style: dict[str, Any], alone: bool) -> np.ndarray:
+    if np.isfinite(levels := series.column("level")).all():
+        axes.plot(x, heights := series.column("entropy_contraction"), **style)
+        axes.plot(x, 1 - 1 / np.maximum(1, levels), "k--", lw=1, label="theorem: 1 − 1/k")
         axes.set_ylabel("most entropy found to survive a step down")
     else:
-        axes.plot(positions, _column(rows, "t_mix"), ".-", color=colour, label=label)
-        _steps_axis(axes, positions, rows, alone)
+        axes.plot(x, heights := np.maximum(1, series.column("t_mix")), **style)
+        _steps_axis(axes, x, series, alone)
+    return heights
 
 
 DRAWERS = {"count": _counts, "mix": _brackets, "analyze": _analyses}
+
+
+def _as_result(record: Record) -> Any:
+    uppers = {name: np.array(curve) for name, curve in record["upper_bounds"].items()}
+    return SimpleNamespace(**record | {"steps": np.array(record["steps"]), "upper_bounds": uppers})
+
+
+def curves(records: dict[str, Record]) -> bytes:
+    """The distance against the steps, for the results of `mix` by their labels."""
+    results, image = {_short(label): _as_result(record) for label, record in records.items()}, io.BytesIO()
+    sizes = {label: str(result.settings["source"]) for label, result in results.items() if result.model == "hypercube"}
+    if len(results) == 1:
+        [(label, result)] = results.items()
+        plots.mixing_band(result, image, label)
+    elif len(sizes) == len(results) and all(size.isdecimal() and int(size) > 1 for size in sizes.values()):
+        plots.cutoff(results, {label: int(n) * np.log(int(n)) / 2 for label, n in sizes.items()}, image, "(½ n ln n)")
+    else:
+        plots.cutoff(results, path=image)
+    return image.getvalue()

@@ -1,67 +1,195 @@
-"""Run what is missing of a config's jobs, then write the table and the figures."""
+"""Run what is missing of a config's jobs, in this process or on workers, and then write the report."""
 
+import contextvars
+import queue
 import sys
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxmc.engine import progress
+from jaxmc import checks
+from jaxmc.engine import checkpoint, process, progress, remote
 from jaxmc.errors import AccuracyError, InputError
-from jaxmc.jobs.config import Config, Job
-from jaxmc.jobs.store import Store
-from jaxmc.jobs.table import Row, headline, write_table
-from jaxmc.output import replacing
-from jaxmc.results import plain
+from jaxmc.jobs.config import PLOTTED_JOBS, Config, Job
+from jaxmc.jobs.report import publish
+from jaxmc.jobs.store import REPORT, Store, digest
+from jaxmc.jobs.table import Row, status
+from jaxmc.jobs.work import Outcome, perform
+
+FINISHED = ("done", "unconverged")
+MAX_SPREAD_JOBS = 8  # that this process leads at once
+MAX_AT_ONCE = 4096
 
 
-def run_config(config: Config, out: Path | None = None) -> list[Row]:
-    """The rows of results.csv. A job that fails is recorded there, and the rest go on."""
-    store = Store(out or config.out, config.seed)
-    jobs = {store.name_of(job): job for job in config.jobs}
-    rows = {name: _row(name, job, store.load(name)) for name, job in jobs.items()}
-    missing = [name for name, row in rows.items() if row["status"] == "missing"]
-    try:
-        with progress.stage("jobs", len(missing)):
-            for name in missing:
-                rows[name] = _run(config, store, name, jobs[name])
-                progress.advance(1)
-    finally:
-        write_table(store.folder / "results.csv", list(rows.values()))
-    if any(job.swept for job in jobs.values()):
-        from jaxmc.jobs.figures import draw_sweeps
+def run(
+    config: str | Path, out: str | Path | None = None, client: Any = None, shard: tuple[int, int] | None = None
+) -> list[Row]:
+    """Run the jobs of a TOML config that `out` lacks, and give the rows that `load` would.
 
-        draw_sweeps(store, jobs, rows)
-    print(f"ran {len(missing)} of {len(jobs)} jobs; results are in {store.folder.resolve()}", file=sys.stderr)
-    return list(rows.values())
+    With a `distributed.Client` they run on its workers. `shard=(i, n)` runs only part i of n.
+    """
+    return Run(Path(config), None if out is None else Path(out), shard).finish(client)
 
 
-def _row(name: str, job: Job, record: dict[str, Any] | None) -> Row:
-    status = "missing" if record is None else "done" if record.get("converged", True) else "unconverged"
-    results = headline(record or {})
-    given = {"asked_method" if key == "method" else key: value for key, value in (job.swept | job.settings).items()}
-    own = {"id": name, "status": status, "label": job.label}
-    return own | given | results | own
+def _by_source(jobs: Iterable[Job]) -> list[Job]:
+    """Jobs on one source follow each other, so that it is read once and their compiled code is still at hand."""
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.settings["task"], job.settings["model"], str(job.settings["source"])].append(job)
+    return [job for group in groups.values() for job in group]
 
 
-def _run(config: Config, store: Store, name: str, job: Job) -> Row:
-    title = job.label + "".join(f", {key} = {value}" for key, value in job.swept.items())
-    try:
-        task = config.task(job)
-        result: Any = task.run(**({} if task.verb == "analyze" else {"seed": store.seed_of(job)}))
-        if result.interrupted:
-            raise KeyboardInterrupt
-        record = result.to_dict() | {"settings": plain(job.settings)}
-    except (InputError, AccuracyError, MemoryError) as error:
-        print(f"{title}: failed: {error}", file=sys.stderr)
-        return _row(name, job, None) | {"status": "failed", "reason": str(error) or "out of memory"}
-    store.save(name, record)
-    print(
-        title,
-        *(f"  {line}" for line in repr(result).splitlines() if not line.startswith("  size ")),
-        sep="\n",
-        flush=True,
-    )
-    if job.plot and hasattr(result, "plot"):
-        with suppress(InputError), replacing(store.folder / "plots" / f"{name}.png") as scratch:  # nothing to draw
-            result.plot(scratch)
-    return _row(name, job, record)
+def _reason(error: Exception) -> str:
+    if isinstance(error, InputError | AccuracyError | ChildProcessError):
+        return str(error)
+    return "out of memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
+
+
+class Run:
+    """Making one checks the whole config, and writes nothing."""
+
+    def __init__(self, path: Path, out: Path | None, shard: tuple[int, int] | None) -> None:
+        if not (shard is None or (isinstance(shard, tuple | list) and len(shard) == 2)):
+            raise InputError(f"shard must be a pair (i, n), not {checks.shown(shard)}")
+        index, shards = shard or (0, 1)
+        self.shards = checks.whole(shards, "the number of shards", least=1)
+        self.shard = checks.whole(index, "the shard's number", most=self.shards) % self.shards
+        self.config, self.interval = Config(path), checkpoint.note_seconds()
+        self.store = Store(out or self.config.out, self.config.seed)
+        self._plan()
+
+    def _plan(self) -> None:
+        self.states: dict[str, str] = {}
+        named: dict[Job, dict[str, Job]] = {}
+        for job in _by_source(self.config.jobs):  # a finished job was checked when it ran
+            parts = [job] if self._look(name := self.store.name_of(job)) in FINISHED else self.config.checked(job)
+            named[job] = {name: job} if parts == [job] else {self.store.name_of(part): part for part in parts}
+        self.jobs = {name: part for job in self.config.jobs for name, part in named[job].items()}
+        self.states = {name: self.states.get(name) or self._look(name) for name in self.jobs}
+        self.own = list(self.jobs)
+        if self.shards > 1:  # shuffled, so that no shard gets all the large jobs; and by nothing that a folder holds
+            shuffled = sorted(self.own, key=lambda name: digest(self.jobs[name].settings))
+            chosen = set(shuffled[self.shard :: self.shards])
+            self.own = [name for name in self.own if name in chosen]
+
+    def _look(self, name: str) -> str:
+        record = self.store.load(name)
+        self.states[name] = status(record, None if record else self.store.failure(name))
+        return self.states[name]
+
+    def missing(self) -> list[str]:
+        """In the order in which they run. A job that failed is tried again."""
+        names = {self.jobs[name]: name for name in self.own if self.states[name] not in FINISHED}
+        return [names[job] for job in _by_source(names)]
+
+    def listing(self) -> Iterator[str]:
+        for name in self.own:
+            repeat = self.jobs[name].settings["repeat"]
+            yield f"{self.states[name]:<12} {name}  {self.jobs[name].title}{f', repeat {repeat}' if repeat else ''}"
+        left = len(self.missing())
+        yield f"{len(self.own):,} jobs: {len(self.own) - left:,} finished, {left:,} to run in {self.store.folder}"
+
+    def finish(self, client: Any) -> list[Row]:
+        """A job that fails is recorded, and the rest go on."""
+        cluster, seed = None if client is None else remote.Cluster(client), self.store.seed
+        self.store.claim()
+        if self.store.seed != seed:
+            self._plan()
+        self.store.save_entries(self.jobs)
+        try:
+            ran = self._run_missing(cluster)
+        except (KeyboardInterrupt, OSError):
+            with suppress(OSError):  # the first error is the one to show
+                publish(self.store)
+            raise
+        rows, counts = publish(self.store), Counter(self.states[name] for name in self.own)
+        trouble = "".join(f", {counts[state]:,} {state}" for state in ("failed", "unconverged") if counts[state])
+        print(
+            f"ran {ran:,} of {len(self.own):,} jobs{trouble}; see {self.store.folder.resolve() / REPORT}",
+            file=sys.stderr,
+        )
+        return rows
+
+    def _run_missing(self, cluster: remote.Cluster | None) -> int:
+        names, ran = self.missing(), 0
+        self.left, self.at_first = len(names), len(names)
+        with process.one_blas_thread() if names else nullcontext(), progress.counting("jobs", len(names)) as tick:
+
+            def still_missing() -> Iterator[str]:
+                for name in names:
+                    if self._look(name) in FINISHED:  # by another run
+                        self.left -= 1
+                        tick()
+                    else:
+                        yield name
+
+            with closing(self._outcomes(still_missing(), cluster)) as outcomes:
+                for name, outcome in outcomes:
+                    self._record(name, outcome)
+                    self.left, ran = self.left - 1, ran + 1
+                    tick()
+        return ran
+
+    def _outcomes(
+        self, names: Iterator[str], cluster: remote.Cluster | None
+    ) -> Generator[tuple[str, Callable[[], Outcome]], None, None]:
+        """Each name with a function that gives its outcome. Workers get no more jobs than they have threads."""
+        if cluster is None:
+            yield from ((name, partial(self._perform, name, None)) for name in names)
+            return
+        running: dict[Future[Outcome], str] = {}
+        ended = queue.SimpleQueue[Future[Outcome]]()
+        with progress.halting() as halt, ThreadPoolExecutor(MAX_AT_ONCE) as pool:
+
+            def top_up() -> None:
+                while len(running) < cluster.threads() and (name := next(names, None)):
+                    future = pool.submit(contextvars.copy_context().run, self._perform, name, cluster)
+                    running[future] = name
+                    future.add_done_callback(ended.put)
+
+            try:
+                top_up()
+                while running:
+                    with suppress(queue.Empty):
+                        future = ended.get(timeout=remote.CENSUS_SECONDS)
+                        yield running.pop(future), future.result
+                    top_up()
+            finally:
+                halt.set()
+
+    def _perform(self, name: str, cluster: remote.Cluster | None) -> Outcome:
+        """When workers would stand idle, a large job is led from here, and its chains are spread over them."""
+        job = self.jobs[name]
+        plot = len(self.jobs) <= PLOTTED_JOBS if job.plot is None else job.plot
+        work = partial(perform, self.config.task(job), self.store.seed_of(job), plot)
+        with checkpoint.noting(self.store.checkpoint(name, self.interval)), progress.stage(job.title, 0):
+            if cluster is None:
+                return work()
+            contenders = self.at_first  # in a long sweep, only a job that outlasts a turn counts as large
+            while job.settings["task"] not in ("count", "mix") or contenders > min(
+                MAX_SPREAD_JOBS, cluster.threads() / 2
+            ):
+                if (turn := cluster.turn(work)).notes is None:
+                    return turn.result
+                contenders = self.left
+            with remote.spreading(cluster.client):
+                return work()
+
+    def _record(self, name: str, outcome: Callable[[], Outcome]) -> None:
+        job = self.jobs[name]
+        try:
+            record, lines, figure = outcome()
+        except Exception as error:
+            if isinstance(error, OSError) and not isinstance(error, ChildProcessError):  # the disk's or the cluster's
+                raise
+            self.store.save_failure(name, job, reason := _reason(error))
+            self.states[name] = "failed"
+            print(f"{job.title}: failed: {reason}", file=sys.stderr)
+            return
+        self.store.save(name, job, record, figure)
+        self.states[name] = status(record, None)
+        print(job.title, *(f"  {line}" for line in lines), sep="\n", flush=True)

@@ -1,34 +1,63 @@
-"""results.csv: a row for each job."""
+"""A row for each job of a folder."""
 
 import csv
+import io
 from pathlib import Path
 from typing import Any
 
-from jaxmc.output import replacing, spreadsheet_cell
+from jaxmc.jobs.store import Entry, Record, Store
+from jaxmc.output import spreadsheet_cell
 
 Row = dict[str, Any]
 
 HEADLINES = (
     "method", "value", "log_value", "log_stderr", "converged", "reason", "steps", "guarantee", "tau_lower", "tau_upper",
     "tau_exact", "upper_method", "n_states", "spectral_gap", "t_mix", "congestion", "entropy_contraction", "seed",
-    "seconds", "device",
+    "seconds", "device", "version", "jax_version",
 )  # fmt: skip
+RESERVED = {"id", "status", "label", *HEADLINES} - {"steps"}  # a sample's steps are those asked for
 
 
-def headline(record: dict[str, Any]) -> Row:
+def load(folder: str | Path) -> list[Row]:
+    """The rows of a run's results.csv, with numbers as numbers and the same keys in each: pandas.DataFrame(rows)."""
+    store = Store.existing(folder)
+    return rows_of(store, store.entries())
+
+
+def status(record: Record | None, failure: str | None) -> str:
+    if record is None:
+        return "missing" if failure is None else "failed"
+    return "done" if record.get("converged", True) else "unconverged"
+
+
+def rows_of(store: Store, entries: list[Entry]) -> list[Row]:
+    parts = [_parts(store, entry) for entry in entries]
+    blank = dict.fromkeys(key for side in zip(*parts, strict=True) for part in side for key in part)
+    return [blank | given | found for given, found in parts]
+
+
+def _parts(store: Store, entry: Entry) -> tuple[Row, Row]:
+    """What was asked, and what was found."""
+    record = store.load(entry.id)
+    failure = None if record else store.failure(entry.id)
+    given = {f"asked_{key}" if key in RESERVED else key: value for key, value in (entry.swept | entry.settings).items()}
+    own = {"id": entry.id, "status": status(record, failure), "label": entry.label}
+    return own | given, _headline(record) if record else {"reason": failure} if failure else {}
+
+
+def _headline(record: Record) -> Row:
     """The single numbers of a result."""
     row = {key: record[key] for key in HEADLINES if key in record and not isinstance(record[key], list)}
     for prefix, estimate in (("", record), ("failure_", record.get("failure") or {})):
         if "log_interval" in estimate:
             row[f"{prefix}log_value"] = estimate["log_value"]
             row[f"{prefix}log_low"], row[f"{prefix}log_high"] = estimate["log_interval"]
+    row |= {"failure_converged": record["failure"]["converged"]} if record.get("failure") else {}
     row |= {f"log_sobolev_{end}": value for end, value in (record.get("log_sobolev") or {}).items()}
     return row | {f"bound_{name}": steps for name, steps in record.get("bounds", {}).items()}
 
 
-def write_table(path: Path, rows: list[Row]) -> None:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(spreadsheet_cell, columns))
-        writer.writerows([spreadsheet_cell(row.get(key)) for key in columns] for row in rows)
+def as_csv(rows: list[Row]) -> bytes:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerows(map(spreadsheet_cell, line) for line in (*rows[:1], *(row.values() for row in rows)))
+    return text.getvalue().encode(errors="backslashreplace")

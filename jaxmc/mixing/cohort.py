@@ -1,5 +1,6 @@
 """Chains from one start, scored on the device at chosen times."""
 
+from itertools import pairwise
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,11 +8,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.chains.reference import Reference
-from jaxmc.engine import progress
+from jaxmc.engine import checkpoint, progress
 from jaxmc.engine.device import Lanes
-from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Program, Tiled
+from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Program, Tiled, task_chains
 from jaxmc.engine.lanes import pad, padded, pytree
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed, Streams
 
 LOOKS = 32  # in one call
@@ -41,28 +42,49 @@ def _trace(scorer: Scorer, state: Any, streams: Streams, schedule: Array) -> tup
 
 
 class Cohort:
-    def __init__(self, walk: Reference, directions: np.ndarray, chains: int, seed: Seed) -> None:
+    """Chains that are looked at once, or with `lasting` again and again: they then keep their states between calls."""
+
+    def __init__(self, walk: Reference, directions: np.ndarray, chains: int, seed: Seed, lasting: bool = False) -> None:
         width = padded(directions.shape[1])
         scorer = Scorer(walk.chain, np.stack([pad(row, width, np.int32) for row in directions]))
-        program = Program(scorer, walk.start, chains)
-        self.ensembles = [Ensemble(program, seed, span) for span in program.blocks(range(chains))]
-        self.chains, self.now, self.chunk = chains, 0, max(1, int(CHUNK_NANOSECONDS / walk.chain.cost))
+        self.program, self.seed, self.cost = Program(scorer, walk.start, chains), seed, walk.chain.cost
+        self.shape, self.now = (len(directions), chains), 0
+        spans = self.program.blocks(range(chains)) if lasting else []
+        self.states = {span: list(map(np.array, Ensemble(self.program, seed, span).arrays)) for span in spans}
 
     def scores(self, times: np.ndarray) -> np.ndarray:
         """[times, scores, chains], at ascending times from the last on."""
-        stops = np.union1d(times, np.arange(self.now, times[-1], self.chunk))
-        steps, wanted = np.diff(stops, prepend=self.now), np.isin(stops, times)
-        calls = np.flatnonzero(np.diff(stops // self.chunk) | np.diff(np.arange(len(stops)) // LOOKS)) + 1
+        chunk, steps = max(1, int(CHUNK_NANOSECONDS / self.cost)), int(times[-1]) - self.now
+        stops = np.union1d(times, np.arange(self.now, times[-1], chunk))
+        strides, wanted, rows = np.diff(stops, prepend=self.now), np.isin(stops, times), np.searchsorted(times, stops)
+        calls = np.flatnonzero(np.diff(stops // chunk) | np.diff(np.arange(len(stops)) // LOOKS)) + 1
+        parts = list(pairwise([0, *calls.tolist(), len(stops)]))
 
-        def run(ensemble: Ensemble) -> np.ndarray:
-            tables = []
-            for part, keep in zip(np.split(steps, calls), np.split(wanted, calls), strict=True):
-                tables.append(ensemble.apply(_trace, pad([len(part), *part], LOOKS + 1, np.int32))[: len(part)][keep])
-                progress.advance(int(part.sum()) * len(ensemble.span))
-            return np.concatenate(tables)
+        def run(span: range) -> tuple[np.ndarray, list[np.ndarray]]:
+            ensemble = Ensemble(self.program, self.seed, span)
+            table = np.zeros((len(times), self.shape[0], len(span)), np.int32)
+            if self.states:
+                ensemble.restore(self.states[span])
 
-        tables: list[np.ndarray] = []
-        with progress.stage("mixing", (times[-1] - self.now) * self.chains):
-            in_parallel(run, self.ensembles, tables.append)
+            def call(part: tuple[int, int]) -> None:
+                own = slice(*part)
+                looks = len(strides[own])
+                found = ensemble.apply(_trace, pad([looks, *strides[own]], LOOKS + 1, np.int32))
+                table[rows[own][wanted[own]]] = found[:looks][wanted[own]]
+                progress.advance(int(strides[own].sum()) * len(span))
+
+            checkpoint.repeat(call, parts, ensemble, table)
+            return table, list(map(np.array, ensemble.arrays if self.states else []))
+
+        def record(span: range, found: tuple[np.ndarray, list[np.ndarray]]) -> None:
+            scores[..., span.start : span.stop] = found[0]
+            for kept, array in zip(self.states.get(span, []), found[1], strict=True):
+                kept[...] = array
+
+        scores, chains = np.zeros((len(times), *self.shape), np.int32), self.shape[1]
+        spans = list(self.states) or self.program.blocks(range(chains), task_chains(steps * self.cost))
+        states = [array for arrays in self.states.values() for array in arrays]
+        with progress.stage("mixing", steps * chains):
+            accumulate(run, spans, record, scores, *states, work=lambda span: len(span) * steps, cost=self.cost)
         self.now = int(times[-1])
-        return np.concatenate(tables, axis=-1)
+        return scores

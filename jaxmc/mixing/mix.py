@@ -8,7 +8,7 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.chains.reference import heaviest_state, is_still
 from jaxmc.counting.totals import cheap_log_total
-from jaxmc.engine import progress
+from jaxmc.engine import progress, remote
 from jaxmc.engine.streams import Seed
 from jaxmc.mixing.result import Mixing
 from jaxmc.mixing.study import Study
@@ -30,11 +30,12 @@ def mix(
     max_steps: int | None = None,
     method: str = "auto",
     seed: int | None = None,
+    client: Any = None,
 ) -> Mixing:
     """Lower and upper curves that hold together with `confidence`, and the mixing time at `epsilon` between them.
 
     The default start is the slowest of several bad ones. "auto" adds the exact curve where that is cheap; "mcmc"
-    only simulates.
+    only simulates. With a `distributed.Client`, the chains run on its workers.
     """
     watch, family = Stopwatch(), as_model(model).require_chain()
     epsilon, confidence = checked("epsilon", epsilon), checked("confidence", confidence)
@@ -43,37 +44,40 @@ def mix(
     chains = optional("chains", chains)
     states = _bad_starts(family, Seed(seed).child("starts")) if start is None else [family.state_of(start)]
     exact_total = cheap_log_total(family)
-    if is_still(family):
-        steps, lower, uppers, begun = np.zeros(1, int), np.zeros(1), {"proved": np.zeros(1)}, None
-    else:
-        study = Study(family, exact_total, states, epsilon, 1 - confidence, chains, limit, Seed(seed).child("mix"))
-        steps, lower, uppers = study.curves()
-        begun, chains = study.start, study.chains
-    state = begun.state if begun else states[0]
-    uppers = {name: np.minimum.accumulate(curve) for name, curve in (uppers or {"none": np.ones(len(steps))}).items()}
-    upper = np.min(list(uppers.values()), axis=0)
-    lower = np.minimum(np.maximum.accumulate(np.maximum(lower, 0)[::-1])[::-1], upper)
-    reached = np.flatnonzero(upper <= epsilon)
-    exact, tau_exact = _exact_curve(family, state, steps, epsilon) if method == "auto" else (None, None)
-    return Mixing(
-        **watch.stamp(family, seed),
-        notes=begun.walk.notes if begun else (),
-        epsilon=epsilon,
-        confidence=confidence,
-        chains=chains or 0,
-        start=family.ground.named(family.to_elements(state)),
-        steps=steps,
-        tv_lower=lower,
-        tv_upper=upper,
-        tv_exact=exact,
-        tau_lower=int(steps[lower > epsilon].max(initial=-1)) + 1,
-        tau_upper=int(steps[reached[0]]) if len(reached) else None,
-        tau_exact=tau_exact,
-        upper_method=min(uppers, key=lambda name: uppers[name][reached[0] if len(reached) else -1]),
-        upper_bounds=uppers,
-        bounds=step_bounds(family, surprise(family, state, exact_total), epsilon),
-        meeting_times=begun.meetings.times if begun and begun.meetings else None,
-    )
+    with remote.spreading(client):
+        if is_still(family):
+            steps, lower, uppers, begun = np.zeros(1, int), np.zeros(1), {"proved": np.zeros(1)}, None
+        else:
+            study = Study(family, exact_total, states, epsilon, 1 - confidence, chains, limit, Seed(seed).child("mix"))
+            steps, lower, uppers = study.curves()
+            begun, chains = study.start, study.chains
+        state = begun.state if begun else states[0]
+        uppers = {
+            name: np.minimum.accumulate(curve) for name, curve in (uppers or {"none": np.ones(len(steps))}).items()
+        }
+        upper = np.min(list(uppers.values()), axis=0)
+        lower = np.minimum(np.maximum.accumulate(np.maximum(lower, 0)[::-1])[::-1], upper)
+        reached = np.flatnonzero(upper <= epsilon)
+        exact, tau_exact = _exact_curve(family, state, steps, epsilon) if method == "auto" else (None, None)
+        return Mixing(
+            **watch.stamp(family, seed),
+            notes=begun.walk.notes if begun else (),
+            epsilon=epsilon,
+            confidence=confidence,
+            chains=chains or 0,
+            start=family.ground.named(family.to_elements(state)),
+            steps=steps,
+            tv_lower=lower,
+            tv_upper=upper,
+            tv_exact=exact,
+            tau_lower=int(steps[lower > epsilon].max(initial=-1)) + 1,
+            tau_upper=int(steps[reached[0]]) if len(reached) else None,
+            tau_exact=tau_exact,
+            upper_method=min(uppers, key=lambda name: uppers[name][reached[0] if len(reached) else -1]),
+            upper_bounds=uppers,
+            bounds=step_bounds(family, surprise(family, state, exact_total), epsilon),
+            meeting_times=begun.meetings.times if begun and begun.meetings else None,
+        )
 
 
 def _bad_starts(model: Family, seed: Seed) -> list[list[int]]:

@@ -123,7 +123,8 @@ class Study:
         """About when the distance from `state` falls to epsilon, and when it fades."""
         directions = self._directions(state)
         events = estimates.Events(estimates.score(self.baseline.members[: max(2, self.chains // 2)], directions))
-        cohort = Cohort(walk(self.model, state, self.seed), directions, PILOT_CHAINS, self.seed.child("pilot", number))
+        seed = self.seed.child("pilot", number)
+        cohort = Cohort(walk(self.model, state, self.seed), directions, PILOT_CHAINS, seed, lasting=True)
         grid, guesses = np.unique(np.minimum(self.reach, 1.2 ** np.arange(170)).astype(int)), []
         while len(guesses) < len(grid) and (not guesses or max(guesses[-2:]) > FADED):
             times = grid[len(guesses) :][: 4 if guesses else max(1, int((grid <= len(self.model.heavy_set)).sum()))]

@@ -1,0 +1,109 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from jaxmc.engine import checkpoint, ensemble
+from jaxmc.engine.checkpoint import Checkpoint
+from jaxmc.jobs.store import Store
+from jaxmc.tasks import prepare
+
+ALWAYS = 1e-9  # seconds between notes
+NAME = "count-trees-0123456789abcdef"
+JOBS = {
+    "ladder": {"task": "count", "model": "matchings", "source": "karate", "method": "mcmc", "rel_error": 0.01},
+    "failures": {"task": "count", "model": "reliability", "source": "grid:7,7", "p": 0.9, "method": "mcmc"},
+    "certified": {"task": "count", "model": "matchings", "source": "cycle:5", "method": "certified", "rel_error": 0.3},
+    "mix": {"task": "mix", "model": "trees", "source": "grid:5,5", "chains": 512, "method": "mcmc"},
+    "sample": {"task": "sample", "model": "trees", "source": "grid:5,5", "n": 100, "steps": 200_000},
+}
+
+
+class Crash(BaseException):
+    pass
+
+
+def result(settings):
+    record = prepare(settings | {"seed": 1})[0].run().to_dict()
+    return record | {"seconds": None}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the chunks of work."""
+    made, apply = [], ensemble.Ensemble.apply
+    monkeypatch.setattr(ensemble.Ensemble, "apply", lambda *arguments: (made.append(1), apply(*arguments))[1])
+    return made
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_that_keeps_crashing_ends_with_the_same_digits(name, threads, calls, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXMC_THREADS", threads)
+    expected, needed = result(JOBS[name]), len(calls)
+    for crashes in itertools.count():
+        saved, begun = Store(tmp_path).checkpoint(NAME, ALWAYS), len(calls)
+        assert crashes < 12
+
+        def keep(own, write=saved.keep, begun=begun):
+            if len(calls) - begun > needed / 5:
+                write(own)
+                raise Crash
+
+        saved.keep = keep
+        (tmp_path / "jaxmc-run.json").touch()
+        try:
+            with checkpoint.noting(saved):
+                assert result(JOBS[name]) == expected
+            break
+        except Crash:
+            pass
+    assert crashes >= 2
+    assert len(calls) - needed <= (1 if threads == "1" else 1.8) * needed
+
+
+@pytest.mark.quick
+def test_notes_stay_few_and_serve_only_their_own_loop():
+    def job(steps, total):
+        checkpoint.repeat(
+            lambda i: checkpoint.repeat(lambda j: np.add(total, i * j, out=total), range(3)), steps, total
+        )
+        return total.sum()
+
+    with checkpoint.noting(first := Checkpoint({}, 0, ALWAYS, lambda _: None)):
+        assert job(range(100), np.zeros(1)) == 3 * 4950
+    assert len(first.notes) == 1
+    for steps, total, expected in ((100, np.ones(1), 3 * 4950), (10, np.zeros(1), 135), (100, np.ones(2), 2 * 14851)):
+        with checkpoint.noting(Checkpoint(first.notes, 0, ALWAYS, lambda _: None)):
+            assert job(range(steps), total) == expected
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("a checkpoint was unpickled",)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("damage", ["cut", "flipped", "pickled"])
+def test_a_damaged_checkpoint_is_set_aside(tmp_path, damage):
+    (store := Store(tmp_path)).claim()
+    saved, path = store.checkpoint(NAME, ALWAYS), tmp_path / "checkpoints" / f"{NAME}.npz"
+    saved.notes = {"0": [np.arange(1000)]}
+    saved.keep(saved)
+    assert store.checkpoint(NAME, ALWAYS).notes.keys() == {"0"}
+    data = path.read_bytes()
+    if damage == "pickled":
+        with np.load(path) as arrays:
+            changed = dict(arrays) | {"0:0": np.array([Trap()])}
+        np.savez(path, **changed)
+    else:
+        path.write_bytes(data[:5000] + (b"\xff" + data[5001:] if damage == "flipped" else b""))
+    assert not store.checkpoint(NAME, ALWAYS).notes
+    assert [".damaged-" in path.name for path in path.parent.iterdir()] == [True]
+
+
+def test_a_resumed_job_counts_its_earlier_time():
+    settings = JOBS["ladder"] | {"rel_error": 1e-5, "max_seconds": 3600}
+    with checkpoint.noting(Checkpoint({}, 3600, 0.01, lambda _: None)):
+        found = prepare(settings)[0].run()
+    assert (found.reason, found.seconds > 3600) == ("max_seconds ran out", True)

@@ -1,0 +1,160 @@
+import csv
+import json
+import math
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import jaxmc
+from jaxmc import cli
+from jaxmc.engine import progress
+from jaxmc.jobs import growth, store
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+SCRIPT = "<script>document.title = 'ran'</script>"
+HOSTILE = f"""
+out = "out"
+
+[[job]]
+label = "{SCRIPT}"
+task = "count"
+model = "hypercube"
+sweep = {{ source = [2, 4, 8] }}
+
+[[job]]
+label = "../x"
+task = "count"
+model = "trees"
+source = "*.txt"
+
+[[job]]
+label = "=1+1"
+task = "analyze"
+model = "hypercube"
+source = 99
+"""
+FILES = ["<img src=x onerror=alert(1)>$^_.txt", "=1+1.txt"]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts += [data.strip()] if data.strip() else []
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile") / "inner"
+    folder.mkdir()
+    for name in FILES:
+        (folder / name).write_text("0 1\n1 2\n2 0\n")
+    (folder / "config.toml").write_text(HOSTILE)
+    jaxmc.run(folder / "config.toml")
+    return folder / "out"
+
+
+def check_page(page):
+    assert {SCRIPT, "../x", "=1+1", *FILES, "out · jaxmc"} <= set(page.texts)
+    assert "script" not in dict(page.tags)
+    images = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
+    assert [image[:26] for image in images] == ["data:image/png;base64,iVBO"] * 2
+    assert page.texts.index("Failed and unconverged jobs") < page.texts.index("count against source")
+    assert page.texts[page.texts.index("ln total ≈ 0 + a · source") + 1] == "0.6931472 ± 0.0000000"
+
+
+def test_users_text_stays_text_in_the_page_the_table_and_the_folder(hostile):
+    check_page(Page((hostile / "report.html").read_text(encoding="utf-8")))
+    with (hostile / "results.csv").open(encoding="utf-8") as file:
+        *_, formula_file, formula_label = csv.DictReader(file)
+    assert (formula_file["source"], formula_label["label"]) == ("'=1+1.txt", "'=1+1")
+    assert jaxmc.load(hostile)[-1]["label"] == "=1+1"
+    assert {path.name for path in hostile.parent.iterdir()} == {"config.toml", "out", *FILES}
+    assert [path.name for path in hostile.parent.parent.iterdir()] == ["inner"]
+    assert {path.name for path in (hostile / "plots").iterdir()} == {f"count-against-source{n}.png" for n in ("", "-2")}
+
+
+def test_the_page_in_a_browser(hostile, tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no Chromium")
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    arguments = [browser, *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={tmp_path}"]
+    url = (hostile / "report.html").as_uri()
+    check_page(
+        Page(subprocess.run([*arguments, "--dump-dom", url], capture_output=True, text=True, timeout=120).stdout)
+    )
+
+
+def test_a_stored_run_of_format_1_opens_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "REVISION", store.REVISION + 1)
+    shutil.copytree(STORED, tmp_path / "run")
+    rows = jaxmc.load(tmp_path / "run")
+    with (STORED / "results.csv").open(encoding="utf-8") as file:
+        stored = list(csv.DictReader(file))
+    assert [row["status"] for row in rows] == ["done"] * 7 + ["unconverged", "failed"]
+    for row, old in zip(rows, stored, strict=True):
+        assert {key: "" if row[key] is None else str(row[key]) for key in old} == old
+    assert cli.main(["report", str(tmp_path / "run")]) == 0
+    page = Page((tmp_path / "run/report.html").read_text(encoding="utf-8"))
+    assert {"7 done", "1 unconverged", "1 failed", "mix against n", rows[-1]["reason"]} <= set(page.texts)
+    assert [tag for tag, _ in page.tags].count("img") == 3
+    assert not list((tmp_path / "run").rglob("*.*-????????"))  # nothing was set aside
+    for path in STORED.glob("jobs/*"):
+        assert store.Store(tmp_path / "run").load(path.stem) == json.loads(path.read_text())
+
+
+def test_a_folder_that_is_no_run_is_refused(tmp_path):
+    assert cli.main(["report", str(tmp_path)]) == 2
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("logs", "formula", "rate"),
+    [
+        (lambda x: 1 + 0.5 * x, "ln total ≈ 1 + a · n", 0.5),
+        (lambda x: np.log(3 * x**2.5), "total ≈ 3 · n^a", 2.5),
+        (lambda x: 1.2 * x**2, "ln total ≈ 1.2 · n^a", 2),
+    ],
+)
+def test_the_law_of_a_count_is_recognised(logs, formula, rate):
+    x = np.array([2.0, 4, 8, 16])
+    law = growth.count_law("n", x, logs(x), np.full(4, 0.01))
+    assert (law.formula, law.rate, law.poor) == (formula, pytest.approx(rate), False)
+    assert law.half_width > 1e-4  # no scatter is no proof of accuracy
+
+
+def test_a_fitted_exponent_holds_at_its_confidence_and_a_wrong_form_shows():
+    x, generator = np.repeat([4.0, 8, 16, 32], 2), np.random.default_rng(0)
+    laws = [growth.time_law("τ", "n", x, x**1.5 * generator.lognormal(0, 0.1, 8)) for _ in range(1000)]
+    misses = sum(abs(law.rate - 1.5) > law.half_width for law in laws)
+    assert binom.ppf(1e-4, 1000, 0.05) <= misses <= binom.isf(1e-4, 1000, 0.05)
+    assert growth.time_law("τ", "n", x, 2**x).poor
+    assert growth.time_law("τ", "n", x[:4], x[:4]) is None
+
+
+def test_the_exponents_that_brackets_allow():
+    x = np.array([1.0, 4, 16])
+    assert growth.allowed_rates(x, x, 4 * x) == pytest.approx((0.5, 1.5))
+    assert growth.allowed_rates(x, x, np.array([4, math.nan, math.nan])) == pytest.approx((0.5, math.inf))
+
+
+def test_progress_without_a_terminal_is_a_line_with_the_time_left(capsys, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    with progress.counting("jobs", 1000) as tick:
+        for clock[0] in (40, 80, 120):
+            tick()
+    assert capsys.readouterr().err == "jaxmc: 2 of 1,000 jobs, 11:05:20 left\n"
