@@ -202,6 +202,14 @@ def test_a_config_with_no_seed_gets_a_fresh_one_and_keeps_it(run, tmp_path):
     assert "ran 0 of 2" in run(SAMPLE, "--out", tmp_path / "a")[1]
 
 
+def test_tables_without_labels_are_told_apart(run, tmp_path):
+    run(SWEEP + '[[job]]\ntask = "count"\nmodel = "matchings"\nsource = "path:{n}"\nsize = 1\nsweep = { n = [3] }')
+    assert [row["label"] for row in rows(tmp_path / "out")[-2:]] == [
+        "matchings of path:n",
+        "matchings of path:n (job 2)",
+    ]
+
+
 def test_a_config_as_windows_saves_it(run, tmp_path):
     text = "\ufeff" + SWEEP.replace("\n", "\r\n").replace("model", "Model").replace("count", "Count")
     assert run(text)[0] == 0

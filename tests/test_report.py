@@ -132,7 +132,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
 def test_the_law_of_a_count_is_recognised(logs, formula, rate):
     x = np.array([2.0, 4, 8, 16])
     law = growth.count_law("n", x, logs(x), np.full(4, 0.01))
-    assert (law.formula, law.rate, law.poor) == (formula, pytest.approx(rate), False)
+    assert (law.formula, law.rate, law.warning) == (formula, pytest.approx(rate), None)
     assert law.half_width > 1e-4  # no scatter is no proof of accuracy
 
 
@@ -141,7 +141,8 @@ def test_a_fitted_exponent_holds_at_its_confidence_and_a_wrong_form_shows():
     laws = [growth.time_law("τ", "n", x, x**1.5 * generator.lognormal(0, 0.1, 8)) for _ in range(1000)]
     misses = sum(abs(law.rate - 1.5) > law.half_width for law in laws)
     assert binom.ppf(1e-4, 1000, 0.05) <= misses <= binom.isf(1e-4, 1000, 0.05)
-    assert growth.time_law("τ", "n", x, 2**x).poor
+    assert growth.time_law("τ", "n", x, 2**x).warning == "poor fit"
+    assert growth.count_law("n", x, x * (x - 1), np.full(8, 0.01)).warning == "beyond the error bars"
     assert growth.time_law("τ", "n", x[:4], x[:4]) is None
 
 

@@ -49,6 +49,7 @@ class Config:
         self.path, self.base = path, path.parent
         self._content = cache(lambda source: fingerprint(source, self.base))
         self._sources = lru_cache(8)(self._read)
+        self._first_named: dict[tuple[str, str], int] = {}
         self.jobs: list[Job] = []
         with self._naming():
             table = _known(tomllib.loads(path.read_text(encoding="utf-8-sig")), ("seed", "out", "job"))
@@ -119,6 +120,8 @@ class Config:
             )
             source = PLACEHOLDER.sub(r"\1", str(table.get("source", "")))
             name = str(label or (f"{model} of {source}" if source else model))
+            if not label and self._first_named.setdefault((settings["task"], name), number) != number:
+                name += f" (job {number})"  # or two tables' results would pass for one series
             for file in self._files(settings["source"]):
                 self._make_room(repeats)
                 own = settings if file is None else settings | {"source": file}

@@ -10,6 +10,8 @@ from jaxmc.jobs.sweeps import Series
 CONFIDENCE = 0.95
 LEAST_POINTS = 3
 POOR = 0.05  # a miss, as a share of the range that the results span
+REJECTED = 4  # a miss, in standard errors
+ROUNDING = 1e-9
 
 
 class Law(NamedTuple):
@@ -17,7 +19,7 @@ class Law(NamedTuple):
     rate: float  # a
     half_width: float
     miss: float  # the largest, on the log scale
-    poor: bool
+    warning: str | None
     allowed: tuple[float, float] | None = None  # the rates of the power laws that pass through every bracket
 
 
@@ -41,7 +43,7 @@ def _means(x: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> tuple[np.ndar
 
 def _law(formula: str, rate: float, half_width: float, logs: np.ndarray, fitted: np.ndarray) -> Law:
     miss = float(np.abs(logs - fitted).max())
-    return Law(formula, rate, half_width, miss, miss > POOR * np.ptp(logs) + 1e-9)
+    return Law(formula, rate, half_width, miss, "poor fit" if miss > POOR * np.ptp(logs) + ROUNDING else None)
 
 
 def _power(name: str, axis: str, x: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> Law:
@@ -67,7 +69,9 @@ def count_law(axis: str, x: np.ndarray, logs: np.ndarray, errors: np.ndarray) ->
                 constant = np.sign(logs[0]) * np.exp(intercept)
                 fitted = np.sign(logs[0]) * np.exp(intercept + rate * np.log(x))
                 laws.append(_law(f"ln total ≈ {constant:.3g} · {axis}^a", rate, half_width, logs, fitted))
-    return min(laws, key=lambda law: round(law.miss, 9))
+    best = min(laws, key=lambda law: round(law.miss / ROUNDING))
+    rejected = best.miss > REJECTED * errors.max() + ROUNDING
+    return best._replace(warning=best.warning or ("beyond the error bars" if rejected else None))
 
 
 def time_law(name: str, axis: str, x: np.ndarray, steps: np.ndarray) -> Law | None:
@@ -90,6 +94,8 @@ def allowed_rates(x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[
 
 def laws(task: str, axis: str, series: Series) -> list[Law]:
     """Unconverged jobs are left out."""
+    if axis.lower() in ("seed", "graph"):  # numbers that measure nothing
+        return []
     done = np.array([row["status"] == "done" for row in series.rows])
     x = np.array(series.positions, float)[done]
 
@@ -103,7 +109,7 @@ def laws(task: str, axis: str, series: Series) -> list[Law]:
     elif np.isfinite(exact := column("tau_exact")).all():
         found = [time_law("τ", axis, x, exact)]
     else:
-        lower, upper = (np.where(np.isfinite(exact), exact, column(end)) for end in ("tau_lower", "tau_upper"))
+        lower, upper = column("tau_lower"), column("tau_upper")
         first, second = (time_law(f"{end} end", axis, x, column(f"tau_{end}")) for end in ("lower", "upper"))
         found = [first and first._replace(allowed=allowed_rates(x, lower, upper)), second]
     return [law for law in found if law]
