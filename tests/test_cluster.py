@@ -15,7 +15,8 @@ from distributed import Client
 
 import jaxmc
 from jaxmc import cli
-from jaxmc.engine import cluster, remote
+from jaxmc.engine import checkpoint, cluster, remote
+from jaxmc.jobs import runner
 
 CONFIG = """
 seed = 5
@@ -151,6 +152,16 @@ def test_one_count_or_mix_spreads_over_the_workers(client, capsys, monkeypatch):
     assert json.loads(capsys.readouterr().out)["tv_lower"] == here["tv_lower"]
 
 
+def test_a_lone_job_is_spread_from_where_its_first_turn_ended(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "TRIAL_SECONDS", 1e-6)
+    (tmp_path / "mix.toml").write_text("seed = 1\n[[job]]" + CONFIG.split("[[job]]")[3])
+    jaxmc.run(tmp_path / "mix.toml", tmp_path / "here")
+    before = turns(client)
+    jaxmc.run(tmp_path / "mix.toml", tmp_path / "there", client=client)
+    assert results(tmp_path / "there") == results(tmp_path / "here")
+    assert all(count > before[worker] + 1 for worker, count in turns(client).items())
+
+
 def test_a_worker_killed_in_a_job_costs_no_digit(client, config, expected, environment, tmp_path):
     arguments = ("jaxmc", "run", config, "--out", tmp_path, "--scheduler", client.scheduler.address)
     pids = client.run(os.getpid)
@@ -182,7 +193,7 @@ def test_three_shards_give_the_same_digits(config, expected, tmp_path):
     assert parts[0] | parts[1] | parts[2] == expected
 
 
-def test_a_killed_run_goes_on_in_one_process_from_its_workers_checkpoint(config, expected, environment, tmp_path):
+def test_a_killed_run_goes_on_in_one_process_from_its_checkpoint(config, expected, environment, tmp_path, monkeypatch):
     with process("jaxmc", "run", config, "--out", tmp_path, "--workers", 2, env=environment) as child:
         wait_for(lambda: list(tmp_path.glob("checkpoints/sample*.npz")))
         family = [psutil.Process(child.pid), *psutil.Process(child.pid).children(recursive=True)]
@@ -191,7 +202,12 @@ def test_a_killed_run_goes_on_in_one_process_from_its_workers_checkpoint(config,
         child.kill()
         wait_for(lambda: not any(map(is_alive, family)))
     assert not list(tmp_path.glob("jobs/sample*"))
+    firsts, inside = [], checkpoint.Loop.inside
+    monkeypatch.setattr(
+        checkpoint.Loop, "inside", lambda *args, **more: firsts.append(args[1]) or inside(*args, **more)
+    )
     jaxmc.run(config, tmp_path)
+    assert firsts[1] > 0  # the first chunk of the first task
     assert results(tmp_path) == expected
 
 

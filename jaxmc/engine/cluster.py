@@ -18,6 +18,7 @@ LOOPBACK = "127.0.0.1"
 MAX_WORKERS = 1024
 GPU_SHARE = 0.75  # of its memory, for all its workers together; the rest is for the process that started them
 CONNECT_SECONDS = 10
+DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"  # Ctrl-C is for the process that started them
 LOCAL_SETTINGS = {
     "distributed.scheduler.worker-ttl": None,  # an exact count may keep a worker from answering for long
     "distributed.worker.profile.enabled": False,
@@ -86,7 +87,7 @@ def _started(workers: int) -> Iterator[Any]:
     def worker(seat: Seat) -> dict[str, Any]:
         threads = 2 if gpus else len(seat.cores) if workers <= len(cores) else 1
         options = {"nthreads": threads, "memory_limit": 0, "env": seat.environment, "silence_logs": logging.CRITICAL}
-        preload = [f"import os\nos.sched_setaffinity(0, {seat.cores})\n"] * pinned
+        preload = [DEAF, *[f"import os\nos.sched_setaffinity(0, {seat.cores})\n"] * pinned]
         return {"cls": Nanny, "options": shared | options | {"preload": preload}}
 
     specs = dict(enumerate(map(worker, seats(workers, cores, gpus))))

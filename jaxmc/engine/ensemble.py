@@ -63,14 +63,19 @@ class Program:
 
     def __init__(self, data: Tiled, start: Any, chains: int) -> None:
         width, cluster = partial(tile_width, start, chains, data.lanes), remote.current()
-        self.__setstate__((data, start, cluster.ask(width) if cluster and cluster.device != device_name() else width()))
+        self._place(data, start, cluster.ask(width) if cluster and cluster.device != device_name() else width())
 
-    def __getstate__(self) -> tuple[Tiled, Any, int]:
-        """What a worker needs, to put it on its own device."""
-        return self._on_host
+    def __getstate__(self) -> tuple[Any, ...]:
+        """For a worker's own device. It keeps the structure, or an oracle's function would be compiled every time."""
+        leaves, structure = jax.tree.flatten(self._on_host)
+        return remote.Packed(partial(jax.tree.unflatten, structure)), leaves, self.width
 
-    def __setstate__(self, on_host: tuple[Tiled, Any, int]) -> None:
-        data, start, self.width = self._on_host = on_host
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        unflatten, leaves, width = state
+        self._place(*unflatten(leaves), width=width)
+
+    def _place(self, data: Tiled, start: Any, width: int) -> None:
+        self._on_host, self.width = (data, start), width
         self.data, self.start = jax.device_put((data, spread(start, self.width)))
         self._compiling, self._ready = threading.Lock(), set()
 

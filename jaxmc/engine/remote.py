@@ -33,14 +33,15 @@ _on_worker: ContextVar[bool] = ContextVar("on_worker", default=False)
 current, on_worker = _cluster.get, _on_worker.get
 
 
-class Paused(Exception):
-    """The turn is over."""
+class Paused(BaseException):
+    """The turn is over. It is no error, so no handler of errors may take it."""
 
 
 class Turn(NamedTuple):
     result: Any
     notes: Notes | None  # if the work is not finished
     work: float  # as reported to `progress`
+    seconds: float  # of this turn and the earlier ones
 
 
 class Packed:
@@ -53,7 +54,7 @@ class Packed:
         return _remembered(self.pickled)(*arguments)
 
 
-_remembered = lru_cache(4)(pickle.loads)
+_remembered = lru_cache(8)(pickle.loads)
 
 
 def _pickled(value: Any) -> bytes:
@@ -80,9 +81,9 @@ def _take_turn(version: str, packed: bytes) -> Turn:
     def attempt() -> Turn:
         with setting(_on_worker, True), checkpoint.noting(own), progress.hidden() as bar:
             try:
-                return Turn(work(), None, bar.done)
+                return Turn(work(), None, bar.done, own.seconds)
             except Paused:
-                return Turn(None, own.notes, bar.done)
+                return Turn(None, own.notes, bar.done, own.seconds)
 
     return Context().run(attempt)  # Dask copies the context of whoever started a worker in this process
 
@@ -128,13 +129,17 @@ class Cluster:
                 pass
         return turn.result
 
-    def turn(self, work: Callable[[], Any]) -> Turn:
+    def turn(self, work: Callable[[], Any], longest_interval: float = math.inf) -> Turn:
+        """About two intervals of `work`, from the present scope's notes."""
         scope = checkpoint.current()
         assert scope is not None
         own, place = scope.checkpoint, scope.place
-        turn = self._asking(self._submit, _pickled((work, own.under(place), own.seconds, own.interval)))
+        packed = _pickled((work, own.under(place), own.seconds, min(own.interval, longest_interval)))
+        turn = self._asking(self._submit, packed)
         if turn.notes is not None:
             own.update({place + key: note for key, note in turn.notes.items()}, lambda key: key.startswith(place))
+            if not place:  # the whole job: its wait for a worker does not count
+                own.earlier, own.begun = turn.seconds, time.monotonic()
             own.offer()
         progress.advance(turn.work)
         return turn

@@ -1,6 +1,7 @@
 """Run what is missing of a config's jobs, in this process or on workers, and then write the report."""
 
 import contextvars
+import math
 import queue
 import sys
 from collections import Counter, defaultdict
@@ -21,6 +22,8 @@ from jaxmc.jobs.table import Row, status
 from jaxmc.jobs.work import Outcome, perform
 
 FINISHED = ("done", "unconverged")
+SPREAD_TASKS = ("count", "mix")
+TRIAL_SECONDS = 1.0  # a job that simulates for longer is worth spreading
 MAX_SPREAD_JOBS = 8  # that this process leads at once
 MAX_AT_ONCE = 4096
 
@@ -116,7 +119,7 @@ class Run:
 
     def _run_missing(self, cluster: remote.Cluster | None) -> int:
         names, ran = self.missing(), 0
-        self.left, self.at_first = len(names), len(names)
+        self.left = len(names)
         with process.one_blas_thread() if names else nullcontext(), progress.counting("jobs", len(names)) as tick:
 
             def still_missing() -> Iterator[str]:
@@ -169,15 +172,15 @@ class Run:
         with checkpoint.noting(self.store.checkpoint(name, self.interval)), progress.stage(job.title, 0):
             if cluster is None:
                 return work()
-            contenders = self.at_first  # in a long sweep, only a job that outlasts a turn counts as large
-            while job.settings["task"] not in ("count", "mix") or contenders > min(
-                MAX_SPREAD_JOBS, cluster.threads() / 2
-            ):
-                if (turn := cluster.turn(work)).notes is None:
-                    return turn.result
-                contenders = self.left
-            with remote.spreading(cluster.client):
-                return work()
+
+            def has_room() -> bool:
+                return job.settings["task"] in SPREAD_TASKS and self.left <= min(MAX_SPREAD_JOBS, cluster.threads() / 2)
+
+            while (turn := cluster.turn(work, TRIAL_SECONDS if has_room() else math.inf)).notes is not None:
+                if has_room():
+                    with remote.spreading(cluster.client):
+                        return work()
+            return turn.result
 
     def _record(self, name: str, outcome: Callable[[], Outcome]) -> None:
         job = self.jobs[name]
