@@ -162,6 +162,11 @@ class MatroidModel(Family):
             return "a spanning set" + ("" if self.size is None else f" of {len(self.kept) - self.size} elements")
         return "an independent set" + ("" if self.size is None else f" of {self.size} elements")
 
+    @property
+    def element_of(self) -> np.ndarray:
+        """By item."""
+        return np.arange(self.items) if self.kept is None else np.array(self.kept, int)
+
     def to_items(self, elements: list[int]) -> list[int] | None:
         if self.kept is None:
             return elements
@@ -169,7 +174,7 @@ class MatroidModel(Family):
         return [item for item, e in enumerate(self.kept) if e not in present] if present <= set(self.kept) else None
 
     def to_elements(self, state: Iterable[int]) -> list[int]:
-        return sorted(state) if self.kept is None else np.delete(np.array(self.kept, int), list(state)).tolist()
+        return sorted(state) if self.kept is None else np.delete(self.element_of, list(state)).tolist()
 
 
 class Bases(MatroidModel):

@@ -42,6 +42,20 @@ KINDS["oracle"] = jaxmc.OracleMatroid(9, lambda mask: (mask[:4].sum() <= 1) & (m
 KINDS["python"] = jaxmc.OracleMatroid.from_python(range(9), lambda s: laminar_rank(s) == len(s)), laminar_rank
 KINDS["truncated"] = KINDS["graphic"][0].truncate(2), lambda chosen: min(2, KINDS["graphic"][1](chosen))
 KINDS["dual truncated"] = KINDS["truncated"][0].dual(), brute.dual_rank(KINDS["truncated"][1], 9)
+KINDS["dual oracle"] = KINDS["oracle"][0].dual(), brute.dual_rank(laminar_rank, 9)
+
+
+def _sum(first, second):
+    """Of the first five elements of one kind, and the first four of another."""
+    (left, left_rank), (right, right_rank) = KINDS[first], KINDS[second]
+    matroid = left.delete(range(5, 9)).direct_sum(right.delete(range(4, 9)))
+    return (
+        matroid,
+        lambda chosen: left_rank([e for e in chosen if e < 5]) + right_rank([e - 5 for e in chosen if e >= 5]),
+    )
+
+
+KINDS["sum"], KINDS["sum of truncated"] = _sum("3", "dual graphic"), _sum("truncated", "partition")
 
 
 def follows(model, step, start, times=(1, 4, 30), chains=CHAINS):
@@ -61,7 +75,10 @@ def test_basis_exchange(kind, weights):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_independent_sets(kind):
-    (matroid, rank), weights = KINDS[kind], WEIGHTS if kind in ("partition", "dual graphic", "3") else None
+    (matroid, rank), weights = (
+        KINDS[kind],
+        WEIGHTS if kind in ("partition", "dual graphic", "3", "oracle", "sum") else None,
+    )
     states = brute.independent_sets(rank, 9)
     model = jaxmc.IndependentSets(matroid, fugacity=1.5, weights=weights)
     assert follows(model, brute.independent_step(states, 9, weights, 1.5), states[len(states) // 4], (1, 9, 80))
@@ -169,6 +186,8 @@ def _sparse(rows, columns, prime):
 
 LARGE = {
     "one-byte tour": lambda: jaxmc.GraphicMatroid(nx.grid_2d_graph(16, 16)),
+    "one-byte tour with room": lambda: jaxmc.GraphicMatroid(nx.gnm_random_graph(80, 130, seed=1)),
+    "partition": lambda: jaxmc.PartitionMatroid([range(90), range(90, 101), range(101, 300)], [40, 3, 77]),
     "two-byte tour": lambda: jaxmc.GraphicMatroid(nx.gnm_random_graph(300, 420, seed=1)),
     "cographic": lambda: jaxmc.GraphicMatroid(nx.gnm_random_graph(300, 420, seed=1)).dual(),
     "binary": lambda: jaxmc.LinearMatroid(_sparse(40, 150, 2), 2),
@@ -209,7 +228,9 @@ def test_chain_under_vmap(x64):
     assert brute.fits(members, brute.laws(brute.exchange_step(bases, 9), bases[0], 2)[2])
 
 
-@pytest.mark.parametrize("kind", ["partition", "graphic", "dual graphic", "2", "3", "huge", "matchings"])
+@pytest.mark.parametrize(
+    "kind", ["partition", "graphic", "dual graphic", "2", "3", "huge", "oracle", "sum of truncated", "matchings"]
+)
 def test_every_kernel_lowers_for_cuda_with_64_bit_types_on(kind):
     models = [jaxmc.Matchings(PAIRS, weights=WEIGHTS), jaxmc.Hypercube(9)]
     if kind != "matchings":

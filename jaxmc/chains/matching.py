@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxmc.chains.coupled import Couplable
 from jaxmc.engine.device import Lanes
 from jaxmc.engine.edges import Edges
-from jaxmc.engine.lanes import cell, index_type, once, pad, padded, pytree, static, store, take
+from jaxmc.engine.lanes import after, cell, index_type, once, pad, padded, pytree, static, store, take
 from jaxmc.engine.streams import Streams, binomial_half, draw, fork, scale, uniform
 
 LOG_ACTIVITY_LIMIT = 60.0  # float32 holds the ratio's sides; a rarer move is far below the 2⁻³¹ of a random float
@@ -50,7 +50,7 @@ class MatchingChain(Couplable):
 
     @property
     def lanes(self) -> Lanes:
-        return Lanes(32 if self.activity is None else 64, least=4)
+        return Lanes(32 if self.activity is None and self.vertices < 1000 else 64, least=32)
 
     def state_at(self, matching: list[int]) -> np.ndarray:
         cover = np.full(self.vertices, self.free, index_type(self.free + 2))
@@ -67,16 +67,20 @@ class MatchingChain(Couplable):
 
         `cells` is the state, flattened.
         """
-        u, v = once(tuple(take(side, edge).astype(jnp.uint32) for side in self.graph))
+        u = once(take(self.graph.tails, edge).astype(jnp.uint32))
+        v = once(take(self.graph.heads, after(u, edge, self.graph.heads)).astype(jnp.uint32))
         cell_u, cell_v = once((cell(u), cell(v)))
-        at_u, at_v = once((take(cells, cell_u).astype(jnp.uint32), take(cells, cell_v).astype(jnp.uint32)))
+        at_u = once(take(cells, after(v, cell_u, self.graph.heads)).astype(jnp.uint32))
+        at_v = once(take(cells, after(at_u, cell_v, cells)).astype(jnp.uint32))
         old = once(jnp.minimum(at_u, at_v))
         remove, add = (old == edge) & may_remove, (jnp.maximum(at_u, at_v) == self.free) & may_add
         if chance is not None:
             accepted = once(chance * self._activity(old) <= jnp.where(remove, 1, self._activity(edge)))
             remove, add = remove & accepted, add & accepted
         # The far end of the edge that slides away; with none, u itself, which is written again.
-        left = jnp.where(add, once(take(self.other_end, old)) ^ jnp.where(at_u == old, u, v), u)
+        left = jnp.where(
+            add, once(take(self.other_end, after(add, old, self.other_end))) ^ jnp.where(at_u == old, u, v), u
+        )
         changed, value = add | remove, jnp.where(add, edge, self.free)
         at_u, at_v = (jnp.where(changed, value, now).astype(cells.dtype) for now in (at_u, at_v))
         cell_left, at_u, at_v = once((cell(left), at_u, at_v))
@@ -95,7 +99,10 @@ class MatchingChain(Couplable):
         streams, edge, chance = self.proposal(streams)
         streams, coin = draw(streams)
         edge, chance, inward = once((edge, chance, coin >> 31 == 1))
-        moved = (self.attempt(cover.ravel(), edge, chance, inward, ~inward).reshape(cover.shape) for cover in states)
+        moved = []
+        for cover in states:
+            edge = after(moved[-1], edge, cover) if moved else edge
+            moved.append(self.attempt(cover.ravel(), edge, chance, inward, ~inward).reshape(cover.shape))
         return tuple(moved), streams
 
     def advance(self, state: Array, streams: Streams, steps: Array) -> tuple[Array, Streams]:

@@ -30,7 +30,7 @@ class MatroidChain(Chain):
 
     @property
     def cost(self) -> float:
-        return 2 * self.kernel.cost + (0 if self.weights is None else self.elements / 4)
+        return 2 * self.kernel.cost + (0 if self.weights is None else 15 + self.elements / 8)
 
     def held(self, state: Subset) -> Array:
         return once(self.slots & ~state.spare)
@@ -71,7 +71,7 @@ class BasisChain(MatroidChain):
     @property
     def lanes(self) -> Lanes:
         narrow = self.kernel.exchange_lanes
-        return Lanes(narrow, narrow) if self.weights is None else super().lanes
+        return Lanes(narrow, min(narrow, 16)) if self.weights is None else super().lanes
 
     def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
         streams, slot = below(streams, self.rank)
@@ -95,7 +95,8 @@ class IndependentSetChain(MatroidChain):
         basis, streams = self.kernel.drop(state.basis, slot, dropped, streams)
         state = Subset(basis, once(state.spare | masks.single(len(state.spare), slot, dropped)))
         size = self.rank - masks.size(state.spare)
-        streams, (position, on_offer) = self.offer(state, self.weights, streams)
+        odds = self.kernel.odds(state.basis, self.weights)
+        streams, (position, on_offer) = masks.choose(self.kernel.extenders(*state), odds, streams)
         odds = jnp.where(size < self.limit, self.fugacity * on_offer, 0)
         streams, added = bernoulli(streams, odds, (self.ground_size - size).astype(jnp.float32))
         return self.grow(state, position, added), streams

@@ -8,13 +8,15 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.matroid import BasisChain, IndependentSetChain, MatroidChain, Subset
+from jaxmc.chains.search import SearchChain
 from jaxmc.chains.simple import Complement, HypercubeChain, Still
 from jaxmc.chains.volume import volume_chain
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import pad, padded
-from jaxmc.engine.masks import pack_host
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import InputError
+from jaxmc.kernels.base import spare_mask
+from jaxmc.kernels.oracle import OracleKernel
 from jaxmc.matroids.base import Matroid
 from jaxmc.models import Family, Hypercube, Matchings, MatroidModel, Volume
 
@@ -44,11 +46,11 @@ def matroid_chain(matroid: Matroid, weights: np.ndarray | None, state: Sequence[
     whole = matroid.untruncated
     basis = whole.greedy([*state, *whole.outside(state)])
     kernel, start, note = whole.build(np.array(basis, int), len(state), seed.child("kernel"))
-    in_slot = np.asarray(kernel.elements(start))
-    real = np.arange(len(in_slot)) < len(basis)
-    spare = pack_host(real & ~np.isin(in_slot, state))
+    in_slot = kernel.elements(start)
+    slots, spare = spare_mask(in_slot, len(basis), [])[:, None], spare_mask(in_slot, len(basis), state)
+    start = start if weights is None else kernel.weighed(start, weights)
     kind = BasisChain if len(state) == len(basis) else MatroidChain
-    chain = kind(kernel, weights, pack_host(real)[:, None], np.uint32(len(basis)), padded(len(matroid)))
+    chain = kind(kernel, weights, slots, np.uint32(len(basis)), padded(len(matroid)))
     return Reference(chain, Subset(start, spare), (note,) if note else ())
 
 
@@ -84,8 +86,10 @@ def reference(model: Family, state: Sequence[int], seed: Seed) -> Reference:
         fugacity = np.exp(np.clip(checks.log(model.fugacity) + log_scale, -80, 80))  # beyond, no run could tell
         size, limit = np.uint32(model.items), np.uint32(model.matroid.rank())
         chain = IndependentSetChain(**vars(chain), ground_size=size, limit=limit, fugacity=np.float32(fugacity))
+    if isinstance(chain, MatroidChain) and isinstance(chain.kernel, OracleKernel):
+        chain, start = SearchChain.replacing(chain, state)
     if model.kept is not None:
         item = np.zeros(padded(len(model.ground)), np.uint32)
-        item[list(model.kept)] = np.arange(model.items)
+        item[model.element_of] = np.arange(model.items)
         chain = Complement(chain, item, np.isin(np.arange(len(item)), model.kept))
     return Reference(chain, start, notes)

@@ -38,10 +38,6 @@ class HypercubeChain(Couplable):
     def cost(self) -> float:
         return 3
 
-    @property
-    def lanes(self) -> Lanes:
-        return Lanes(least=4)
-
     def shared_step(self, states: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]:
         streams, coordinate = below(streams, self.dimension)
         streams, bits = draw(streams)
@@ -94,6 +90,13 @@ class Complement(Chain):
     @property
     def cost(self) -> float:
         return self.inner.cost
+
+    @property
+    def lanes(self) -> Lanes:
+        return self.inner.lanes
+
+    def advance(self, state: Any, streams: Streams, steps: Array) -> tuple[Any, Streams]:
+        return self.inner.advance(state, streams, steps)
 
     def step(self, state: Any, streams: Streams) -> tuple[Any, Streams]:
         return self.inner.step(state, streams)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxmc.engine.lanes import LARGE_BYTES
 from jaxmc.errors import InputError
 
 # The first pass would undo `lanes.once` before fusion. The second would split single operations among threads,
@@ -16,10 +17,8 @@ CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
 }
-# From 0.12 XLA:CPU compiles a whole loop as one function, if no table is large. Otherwise it dispatches each
-# operation by itself, which only wider tiles repay.
-COMPILES_LOOPS = jax.__version_info__ >= (0, 12)
-LOOP_TABLE_BYTES = 1 << 18
+COMPILES_LOOPS = jax.__version_info__ >= (0, 12)  # before, each operation is dispatched, which wide tiles repay
+CACHE_BYTES = 1 << 22  # for a tile that is read at random
 TILE_BYTES = 1 << 29  # a step's temporaries are a few times this, and flat indices must fit 31 bits
 GPU_WIDTHS = (1 << 10, 1 << 20)
 
@@ -67,23 +66,28 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Lanes(NamedTuple):
-    """The widths of a tile that suit a CPU. Below 64, LLVM unrolls some loops over lanes instead of vectorising."""
+    """The widths of a tile that suit a CPU."""
 
     best: int = 64
-    least: int = 64
+    least: int = 16
+    dear: bool = False  # a lane calls back to Python, so none is run for nothing
 
 
 def tile_width(state: Any, chains: int, lanes: Lanes) -> int:
     """How many chains share one array, given one chain's state: a power of two.
 
-    A CPU's tile stays in cache. A GPU takes all the chains, as far as its memory goes.
+    A GPU takes all the chains, as far as its memory goes. A CPU's tile is narrowed until only one table is large,
+    for the reason given at `lanes.after`. Failing that it has 64 lanes, since outside a compiled loop LLVM
+    vectorises no fewer.
     """
-    sizes = [np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)]
-    if not on_cpu():
+    *smaller, largest = sorted(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
+    if lanes.dear:
+        wanted = min(2 * chains - 1, lanes.best)
+    elif not on_cpu():
         wanted = int(np.clip(2 * chains - 1, *GPU_WIDTHS))
     elif COMPILES_LOOPS:
-        fitting = (LOOP_TABLE_BYTES - 1) // max(sizes)
-        wanted = min(lanes.best, fitting) if fitting >= lanes.least else 64
+        fitting = (LARGE_BYTES - 1) // (3 * max([1, *smaller]))  # an operation may read two tables and write a third
+        wanted = min(lanes.best, fitting, max(lanes.least, CACHE_BYTES // largest)) if fitting >= lanes.least else 64
     else:
         wanted = 256
-    return 1 << (max(1, min(wanted, TILE_BYTES // (16 + sum(sizes)))).bit_length() - 1)
+    return 1 << (max(1, min(wanted, TILE_BYTES // (16 + sum(smaller) + largest))).bit_length() - 1)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # A column of at most this many bytes is quicker to scan with vector instructions than to index lane by lane.
 SCAN_BYTES = 16
+LARGE_BYTES = 1 << 18  # that one operation reads and writes
 
 
 def static() -> Any:
@@ -35,6 +36,17 @@ def pytree(cls: type[T]) -> type[T]:
 def once(values: T) -> T:
     """Compute `values` here. Otherwise XLA:CPU recomputes a per-chain scalar for every row that uses it."""
     return lax.optimization_barrier(values)
+
+
+def after(earlier: Array, index: Array, table: Any) -> Array:
+    """`index`, but known only once `earlier` is, if `table` is large.
+
+    From 0.12 XLA:CPU compiles a whole loop as one function, unless two operations on large tables could run at
+    the same time. It then dispatches each operation by itself, which takes longer than a look-up.
+    """
+    if 2 * table.size * table.dtype.itemsize < LARGE_BYTES:
+        return index
+    return once(index | earlier.ravel()[0].astype(index.dtype) & once(jnp.zeros((), index.dtype)))
 
 
 def padded(size: int) -> int:

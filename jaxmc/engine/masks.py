@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmc.engine.lanes import index_type, is_row, once, pick, total, union
+from jaxmc.engine.lanes import index_type, is_row, once, pick, row_numbers, total, union
 from jaxmc.engine.streams import Streams, below, uniform
 
 FAN = 8  # children of a node in the tree of partial sums
@@ -44,6 +44,18 @@ def single(length: int, item: Array, present: Array | bool = True) -> Array:
     """A mask of `length` bytes that holds each lane's `item`, where it is `present`."""
     bit = once(jnp.where(present, np.uint32(1) << (item & 7).astype(jnp.uint32), 0).astype(jnp.uint8))
     return jnp.where(is_row(length, item >> 3), bit, np.uint8(0))
+
+
+def stretch(length: int, start: Array, count: Array) -> Array:
+    """A mask of `length` bytes that holds each lane's `count` items from `start` on."""
+    numbers = row_numbers(length)
+
+    def before(item: Array) -> Array:
+        byte, bits = once(((item >> 3).astype(numbers.dtype), ((1 << (item & 7)) - 1).astype(jnp.uint8)))
+        return jnp.where(numbers < byte, np.uint8(255), jnp.where(numbers == byte, bits, 0))
+
+    start = start.astype(jnp.uint32)
+    return before(start + count) & ~before(start)
 
 
 def holds(mask: Array, item: Array) -> Array:

@@ -1,7 +1,7 @@
 """Random numbers: one xoshiro128++ stream for each chain, seeded by its index alone."""
 
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -45,6 +45,18 @@ def draw(streams: Streams) -> tuple[Streams, Array]:
     bits = _rotate(s0 + s3, 7) + s0
     s2, s3 = s2 ^ s0, s3 ^ s1
     return (s0 ^ s3, s1 ^ s2, s2 ^ (s1 << 9), _rotate(s3, 11)), bits
+
+
+def threefry(key: tuple[Array, Array], counter: tuple[Any, Any], rounds: int = 13) -> tuple[Array, Array]:
+    """Two random words for each counter, with no state. Its authors know of no flaw from 13 rounds on."""
+    keys = (*key, key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
+    first, second = counter[0] + keys[0], counter[1] + keys[1]
+    for done in range(1, rounds + 1):
+        first = first + second
+        second = _rotate(second, (13, 15, 26, 6, 17, 29, 16, 24)[(done - 1) % 8]) ^ first
+        if done % 4 == 0:
+            first, second = first + keys[done // 4 % 3], second + (keys[(done // 4 + 1) % 3] + done // 4)
+    return first, second
 
 
 def scale(bits: Array, bound: ArrayLike) -> Array:

@@ -4,11 +4,17 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
 from jaxmc.engine.lanes import take
 from jaxmc.engine.streams import Streams
+
+
+def spare_mask(in_slot: Any, rank: int, held: Any) -> np.ndarray:
+    """On the host: the mask of the slots that are neither padding nor hold one of the elements `held`."""
+    return masks.pack_host((np.arange(len(in_slot)) < rank) & ~np.isin(in_slot, held))
 
 
 class Kernel(ABC):
@@ -18,7 +24,10 @@ class Kernel(ABC):
     offer are numbered by *position*, in a way that is the kernel's own. Subclasses are pytrees.
     """
 
-    exchange_lanes = 64  # the best tile on a CPU for unweighted `exchange`
+    @property
+    def exchange_lanes(self) -> int:
+        """The best tile on a CPU for unweighted `exchange`."""
+        return 64
 
     @property
     @abstractmethod
@@ -48,6 +57,14 @@ class Kernel(ABC):
         """The elements' weights as [positions, lanes or 1]."""
         return None if weights is None else weights[:, None]
 
+    def weighed(self, state: Any, weights: np.ndarray) -> Any:
+        """On the host: the state of a chain that has these weights."""
+        return state
+
+    def odds(self, state: Any, weights: Array | None) -> Array | None:
+        """`by_position`, for the weights that the state was `weighed` with."""
+        return self.by_position(state, weights)
+
     def by_slot(self, state: Any, weights: Array) -> Array:
         return take(weights, self.elements(state).astype(jnp.uint32))
 
@@ -58,7 +75,7 @@ class Kernel(ABC):
         always = jnp.ones(slot.shape, bool)
         state, streams = self.drop(state, slot, always, streams)
         spare = spare | masks.single(len(spare), slot)
-        streams, choice = masks.choose(self.extenders(state, spare), self.by_position(state, weights), streams)
+        streams, choice = masks.choose(self.extenders(state, spare), self.odds(state, weights), streams)
         return *self.add(state, spare, choice.item, always), choice.total, streams
 
     def exchange(self, state: Any, slot: Array, weights: Array | None, streams: Streams) -> tuple[Any, Streams]:

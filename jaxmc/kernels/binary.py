@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmc.engine.lanes import LanesFirst, fold, gather_lanes, once, padded, pytree, static
+from jaxmc.engine.lanes import LanesFirst, after, fold, gather_lanes, once, padded, pytree, static
 from jaxmc.engine.streams import Streams
 from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
 
@@ -60,7 +60,11 @@ class BinaryKernel(TableauKernel):
         bit = once(jnp.where(active, np.uint32(1) << (column & 31), 0))
         row = _row_words(words, slot)
         change = once(jnp.where(planes == column >> 5, row & ~bit, row).T)
-        hit = jnp.where((_plane(words, column) & bit[:, None, None] != 0) & (self.slots != slot[:, None, None]), ALL, 0)
+        hit = jnp.where(
+            (_plane(words, after(row, column, words)) & bit[:, None, None] != 0) & (self.slots != slot[:, None, None]),
+            ALL,
+            0,
+        )
         words ^= (hit if len(planes) == 1 else once(hit)) & change[:, :, None]
         return state.entries._replace(words=LanesFirst(words))
 

@@ -21,14 +21,16 @@ class Forest(NamedTuple):
     labels: Any  # by vertex. The components have the labels 0 and s + 1, for each spare slot s
 
 
+def exchange_cost(edges: int, vertices: int) -> float:
+    return 15 + edges / 25 + vertices * index_type(vertices).itemsize / 8
+
+
 @pytree
 class GraphicKernel(Kernel):
     """Positions are the edges of a connected graph."""
 
     graph: Edges
-    tour_bytes: int = static()
-
-    exchange_lanes = 32  # one vector of bytes, so the shifts stay in registers
+    vertices: int = static()  # padded
 
     @classmethod
     def build(cls, ends: np.ndarray, basis: np.ndarray, held: int) -> tuple["GraphicKernel", Forest]:
@@ -40,11 +42,15 @@ class GraphicKernel(Kernel):
             label[low[slot] : high[slot]] = slot + 1
         edges = pad(basis, len(tour.low), index_type(len(graph.tails)))
         labels = pad(label[point], padded(len(point)), index_type(len(point)))
-        return cls(graph, tour.points.nbytes), Forest(tour, edges, labels)
+        return cls(graph, len(tour.points)), Forest(tour, edges, labels)
 
     @property
     def cost(self) -> float:
-        return 15 + len(self.graph.tails) / 25 + self.tour_bytes / 6
+        return exchange_cost(len(self.graph.tails), self.vertices)
+
+    @property
+    def exchange_lanes(self) -> int:
+        return 32 // index_type(self.vertices).itemsize  # one vector, so the shifts stay in registers
 
     def elements(self, state: Forest) -> Array:
         return state.edges

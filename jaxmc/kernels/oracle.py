@@ -7,11 +7,79 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxmc.engine import masks
-from jaxmc.engine.lanes import index_type, is_row, members_of, pad, padded, pytree, static
+from jaxmc.engine.lanes import index_type, is_row, members_of, once, pad, padded, pytree, row_numbers, static
 from jaxmc.kernels.base import Kernel
+
+
+@dataclass(frozen=True)
+class OnHost:
+    """A Python test of a tuple of elements, called once for each distinct set. Sets are [elements, lanes]."""
+
+    test: Callable[[tuple[int, ...]], bool]
+
+    def cost(self, size: int, whole: bool = False) -> float:
+        return 5e3
+
+    def accepts(self, sets: Array, asked: Array, whole: bool) -> Array:
+        answers = jax.ShapeDtypeStruct(asked.shape, bool)
+        return jax.pure_callback(self._accepts, answers, sets, asked, vmap_method="sequential")
+
+    def extenders(self, sets: Array) -> Array:
+        return jax.pure_callback(
+            self._extenders, jax.ShapeDtypeStruct(sets.shape, bool), sets, vmap_method="sequential"
+        )
+
+    def _accepts(self, sets: Array, asked: Array) -> np.ndarray:
+        answers = np.array(asked)
+        distinct, lane_to_set = _distinct(np.asarray(sets)[:, answers])
+        answers[answers] = np.array([self.test(tuple(members)) for members in distinct], bool)[lane_to_set]
+        return answers
+
+    def _extenders(self, sets: Array) -> np.ndarray:
+        (distinct, lane_to_set), everything = _distinct(np.asarray(sets)), range(len(sets))
+        found = [[e not in held and self.test(tuple(sorted([*held, e]))) for e in everything] for held in distinct]
+        return np.array(found, bool)[lane_to_set].T
+
+
+def _distinct(sets: np.ndarray) -> tuple[list[list[int]], np.ndarray]:
+    packed = np.ascontiguousarray(np.packbits(sets, axis=0).T)
+    _, first, inverse = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return [np.flatnonzero(column).tolist() for column in sets.T[first]], inverse
+
+
+@dataclass(frozen=True)
+class OnDevice:
+    """A JAX test of a mask, in all lanes at once. With the `rank` of its matroid, it stands for the dual."""
+
+    test: Callable[[Array], Array]
+    rank: int | None = None
+
+    def cost(self, size: int, whole: bool = False) -> float:
+        return (5 + size / 3) * (1 if self.rank is None or whole else size)
+
+    def _independent(self, sets: Array) -> Array:
+        return once(jax.vmap(self.test, in_axes=1)(once(sets)).astype(bool))
+
+    def accepts(self, sets: Array, asked: Array, whole: bool) -> Array:
+        """`whole` says that the sets have the size of a basis."""
+        if self.rank is None or whole:
+            return self._independent(sets if self.rank is None else ~sets)
+
+        def grow(element: Array, basis: Array) -> Array:
+            tried = basis | (row_numbers(len(sets)) == element) & ~sets
+            return jnp.where(self._independent(tried), tried, basis)
+
+        basis = lax.fori_loop(jnp.int32(0), len(sets), grow, jnp.zeros_like(sets))
+        return basis.sum(axis=0, dtype=jnp.int32) == self.rank
+
+    def extenders(self, sets: Array) -> Array:
+        def fits(element: Array) -> Array:
+            return self.accepts(sets | (row_numbers(len(sets)) == element), sets[0], False)
+
+        return lax.map(fits, jnp.arange(len(sets), dtype=jnp.int32)) & ~sets
 
 
 @pytree
@@ -20,61 +88,24 @@ class OracleKernel(Kernel):
 
     rank: Any
     size: int = static()
-    find_extenders: Callable[[Array], Array] = static()  # from [size, lanes] booleans to the same
-    test_cost: float = static()
+    oracle: OnHost | OnDevice = static()
 
     @classmethod
-    def build(
-        cls, basis: np.ndarray, size: int, find_extenders: Callable[[Array], Array], test_cost: float
-    ) -> tuple["OracleKernel", np.ndarray]:
-        state = pad(basis, padded(len(basis)), index_type(padded(size)))
-        return cls(np.uint32(len(basis)), size, find_extenders, test_cost), state
+    def build(cls, basis: np.ndarray, size: int, oracle: OnHost | OnDevice) -> tuple["OracleKernel", np.ndarray]:
+        return cls(np.uint32(len(basis)), size, oracle), pad(basis, padded(len(basis)), index_type(padded(size)))
 
     @property
     def cost(self) -> float:
-        return self.size * self.test_cost
+        return self.size * self.oracle.cost(self.size)
 
     def elements(self, state: Array) -> Array:
         return state
 
     def extenders(self, state: Array, spare: Array) -> Array:
         held = ~masks.unpack(spare) & (jnp.arange(len(state), dtype=jnp.uint32) < self.rank)[:, None]
-        found = self.find_extenders(members_of(state, held, self.size))
+        found = self.oracle.extenders(members_of(state, held, self.size))
         return masks.pack(lambda extends: extends, jnp.pad(found, ((0, padded(self.size) - self.size), (0, 0))))
 
     def add(self, state: Array, spare: Array, position: Array, active: Array) -> tuple[Array, Array]:
         slot = masks.first(spare)
         return jnp.where(is_row(len(state), slot) & active, position.astype(state.dtype), state), slot
-
-
-@dataclass(frozen=True)
-class OnHost:
-    """Finds extenders by a Python function of the members, called once for each distinct set."""
-
-    extenders: Callable[[tuple[int, ...]], list[int]]
-
-    def __call__(self, members: Array) -> Array:
-        return jax.pure_callback(
-            self._find, jax.ShapeDtypeStruct(members.shape, bool), members, vmap_method="sequential"
-        )
-
-    def _find(self, members: Array) -> np.ndarray:
-        distinct, lane_to_set = np.unique(np.asarray(members).T, axis=0, return_inverse=True)
-        found = np.zeros_like(distinct)
-        for row, held in zip(found, distinct, strict=True):
-            row[self.extenders(tuple(np.flatnonzero(held).tolist()))] = True
-        return found[lane_to_set].T
-
-
-@dataclass(frozen=True)
-class OnDevice:
-    """Finds extenders by a JAX test of a mask, tried with each element in turn, in all lanes at once."""
-
-    is_independent: Callable[[Array], Array]
-
-    def __call__(self, members: Array) -> Array:
-        def with_element(element: Array) -> Array:
-            tried = members | (jnp.arange(len(members), dtype=jnp.int32) == element)[:, None]
-            return jax.vmap(self.is_independent, in_axes=1)(tried).astype(bool)
-
-        return jax.lax.map(with_element, jnp.arange(len(members), dtype=jnp.int32)) & ~members

@@ -1,66 +1,89 @@
 """Partition matroids: a tableau that never changes, with each block's slots and columns side by side."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
-from jaxmc.engine.lanes import index_type, once, pad, padded, pytree, take
-from jaxmc.engine.streams import Streams, below
+from jaxmc.engine.lanes import cell, once, pad, padded, pick, pytree, row_numbers, static, take
+from jaxmc.engine.streams import Streams, below, bernoulli
 from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
+
+LONGEST_WINDOW = 64  # columns; in a longer block, a pass over all the weights is as quick
+
+
+class Stretches(NamedTuple):
+    """For each slot or column, where the slots or the columns of its block lie."""
+
+    start: Any
+    length: Any
+
+    @classmethod
+    def build(cls, of: np.ndarray, within: np.ndarray) -> "Stretches":
+        start, stop = (np.searchsorted(within, of, side) for side in ("left", "right"))
+        return cls(pad(start, padded(len(of)), np.uint32), pad(stop - start, padded(len(of)), np.uint32))
+
+    def at(self, index: Array) -> tuple[Array, Array]:
+        return once((take(self.start, index), take(self.length, index)))
 
 
 @pytree
 class PartitionKernel(TableauKernel):
-    """Each slot and each column names the stretch of the other kind that is in its block."""
+    """The entries are the mask of the columns whose block has a spare slot."""
 
-    column_start: Any  # by slot
-    column_count: Any
-    slot_start: Any  # by column
-    slot_count: Any
+    columns_of_slot: Stretches
+    slots_of_slot: Stretches
+    slots_of_column: Stretches
+    window: int = static()  # holds any block's columns
 
     @classmethod
-    def build(cls, basis: np.ndarray, others: np.ndarray, block: np.ndarray) -> tuple["PartitionKernel", Tableau]:
+    def build(
+        cls, basis: np.ndarray, held: int, others: np.ndarray, block: np.ndarray
+    ) -> tuple["PartitionKernel", Tableau]:
+        with_room = block[basis[held:]]
         basis, others = (part[np.argsort(block[part], kind="stable")] for part in (basis, others))
-
-        def stretches(of: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            start, stop = (np.searchsorted(block[within], block[of], side) for side in ("left", "right"))
-            dtype = index_type(padded(len(within)) + 1)
-            return pad(start, padded(len(of)), dtype), pad(stop - start, padded(len(of)), dtype)
-
-        return cls(*stretches(basis, others), *stretches(others, basis)), labelled(basis, others, ())
+        rows, columns = block[basis], block[others]
+        own, reach = Stretches.build(rows, columns), pad(np.isin(columns, with_room), padded(len(others)), bool)
+        window = max(8, 1 << int(own.length.max(initial=1) - 1).bit_length())
+        kernel = cls(own, Stretches.build(rows, rows), Stretches.build(columns, rows), min(window, 2 * LONGEST_WINDOW))
+        return kernel, labelled(basis, others, masks.pack_host(reach))
 
     @property
     def cost(self) -> float:
-        return 10 + (len(self.column_start) + len(self.slot_start)) / 10
+        return 10 + (len(self.slots_of_slot.start) + len(self.slots_of_column.start)) / 50
 
     def row(self, state: Tableau, slot: Array) -> Array:
-        return _stretch(len(self.slot_start), take(self.column_start, slot), take(self.column_count, slot))
+        return masks.stretch(len(state.entries), *self.columns_of_slot.at(slot))
 
     def spare_slot(self, state: Tableau, spare: Array, column: Array) -> Array:
-        circuit = _stretch(len(self.column_start), take(self.slot_start, column), take(self.slot_count, column))
-        return masks.first(circuit & spare)
+        return masks.first(once(masks.stretch(len(spare), *self.slots_of_column.at(column)) & spare))
 
     def reach(self, state: Tableau, spare: Array) -> Array:
-        before = once(jnp.pad(jnp.cumsum(masks.unpack(spare), axis=0, dtype=self.slot_start.dtype), ((1, 0), (0, 0))))
-        start, stop = self.slot_start.astype(jnp.uint32), (self.slot_start + self.slot_count).astype(jnp.uint32)
-        return masks.pack(lambda low, high: take(before, low) != take(before, high), start, stop)
-
-    def pivot(self, state: Tableau, slot: Array, column: Array, active: Array) -> tuple[()]:
         return state.entries
 
+    def pivot(self, state: Tableau, slot: Array, column: Array, active: Array) -> Array:
+        return state.entries
+
+    def drop(self, state: Tableau, slot: Array, active: Array, streams: Streams) -> tuple[Tableau, Streams]:
+        return state._replace(entries=once(state.entries | jnp.where(active, self.row(state, slot), 0))), streams
+
+    def add(self, state: Tableau, spare: Array, position: Array, active: Array) -> tuple[Tableau, Array]:
+        state, slot = super().add(state, spare, position, active)
+        filled = once(active & (masks.size(masks.stretch(len(spare), *self.slots_of_slot.at(slot)) & spare) == 1))
+        return state._replace(entries=once(state.entries & ~jnp.where(filled, self.row(state, slot), 0))), slot
+
     def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
-        if weights is not None:
+        if weights is not None and self.window > LONGEST_WINDOW:
             return super().exchange(state, slot, weights, streams)
-        count = take(self.column_count, slot).astype(jnp.uint32)
-        streams, offset = below(streams, count + 1)
-        moved = offset < count
-        column = jnp.where(moved, take(self.column_start, slot) + offset, 0)
-        return self.swap(state, slot, *once((column, moved))), streams
-
-
-def _stretch(length: int, start: Array, count: Array) -> Array:
-    start, count = once((start, count))
-    return masks.pack(lambda item: item - start < count, jnp.arange(length, dtype=start.dtype)[:, None])
+        start, count = self.columns_of_slot.at(slot)
+        if weights is None:
+            streams, offset = below(streams, count + 1)
+            moved = offset < count
+        else:
+            places = cell(start) + row_numbers(self.window).astype(jnp.uint32) * len(slot)
+            odds = once(take(state.odds.ravel(), jnp.minimum(places, state.odds.size - 1)))
+            streams, (offset, on_offer) = masks.choose(masks.stretch(self.window // 8, 0 * start, count), odds, streams)
+            streams, moved = bernoulli(streams, on_offer, pick(state.odds, len(state.columns) + slot))
+        return self.swap(state, slot, *once((jnp.where(moved, start + offset, 0), moved))), streams

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.engine import masks
-from jaxmc.engine.lanes import fold, is_row, once, padded, pick, pytree, static
+from jaxmc.engine.lanes import after, fold, is_row, once, padded, pick, pytree, static
 from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
 
 NARROW_PRIME = 32749  # the largest whose arithmetic fits 16 bits
@@ -60,7 +60,11 @@ class PrimeKernel(TableauKernel):
         # Subtracting twice the pivot column negates it, which is the leaving element's column up to scale.
         row = once(jnp.where(is_row(columns, column), self._reduce(corner + corner), row))
         scale = once(jnp.where(active, self._montgomery(self.prime - self._invert(corner), self.r_squared), 0))
-        shifted = once(jnp.where(is_row(slots, slot), 0, self._montgomery(pick(entries, column, axis=1), scale)))
+        shifted = once(
+            jnp.where(
+                is_row(slots, slot), 0, self._montgomery(pick(entries, after(row, column, entries), axis=1), scale)
+            )
+        )
         # Shoup's multiplication by factor = shifted / R, whose quotient ⌊factor · R / p⌋ is an exact division.
         quotient = once(-shifted * self.prime_inverse)
         factor = once(self._montgomery(shifted, jnp.ones_like(self.prime)))

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
-from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put, take
+from jaxmc.engine.lanes import after, index_type, once, pad, padded, pick, put, take
 from jaxmc.engine.streams import Streams, bernoulli
 from jaxmc.kernels.base import Kernel
 
@@ -17,12 +17,17 @@ class Tableau(NamedTuple):
     rows: Any  # the element in each slot
     columns: Any  # the element of each column
     entries: Any  # the representation's own
+    odds: Any = None  # the weights by position, which are slow to look up at each step
 
 
 def labelled(basis: np.ndarray, others: np.ndarray, entries: Any) -> Tableau:
     """One chain's state, on the host."""
     dtype = index_type(padded(len(basis) + len(others)))
     return Tableau(pad(basis, padded(len(basis)), dtype), pad(others, padded(len(others)), dtype), entries)
+
+
+def _traded(active: Array, leaving: Array, entering: Array) -> tuple[Array, Array]:
+    return once((jnp.where(active, leaving, entering), jnp.where(active, entering, leaving)))
 
 
 class TableauKernel(Kernel):
@@ -52,6 +57,12 @@ class TableauKernel(Kernel):
             return None
         return once(take(weights, jnp.concatenate([state.columns, state.rows]).astype(jnp.uint32)))
 
+    def weighed(self, state: Tableau, weights: np.ndarray) -> Tableau:
+        return state._replace(odds=weights[np.append(state.columns, state.rows)])
+
+    def odds(self, state: Tableau, weights: Array | None) -> Array | None:
+        return state.odds
+
     def extenders(self, state: Tableau, spare: Array) -> Array:
         return once(jnp.concatenate([self.reach(state, spare), spare]))
 
@@ -66,18 +77,19 @@ class TableauKernel(Kernel):
         return self.swap(state, slot, column, once(active & outside))
 
     def swap(self, state: Tableau, slot: Array, column: Array, active: Array) -> Tableau:
-        leaving, entering = pick(state.rows, slot), pick(state.columns, column)
-        rows = put(state.rows, slot, jnp.where(active, entering, leaving))
-        columns = put(state.columns, column, jnp.where(active, leaving, entering))
-        return Tableau(rows, columns, self.pivot(state, slot, column, active))
+        leaving, entering = _traded(active, pick(state.rows, slot), pick(state.columns, column))
+        rows, columns, odds = put(state.rows, slot, entering), put(state.columns, column, leaving), state.odds
+        if odds is not None:
+            place = once(len(columns) + slot)
+            leaving, entering = _traded(active, own := pick(odds, place), pick(odds, after(own, column, odds)))
+            odds = put(put(odds, place, entering), column, leaving)
+        return Tableau(rows, columns, self.pivot(state, slot, column, active), odds)
 
     def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
         row = self.row(state, slot)
         if weights is None:
             streams, column, moved = masks.choose_or_stay(row, streams)
         else:
-            odds = once(take(weights, state.columns.astype(jnp.uint32)))
-            streams, (column, on_offer) = masks.choose(row, odds, streams)
-            own = take(weights, pick(state.rows, slot).astype(jnp.uint32))
-            streams, moved = bernoulli(streams, on_offer, own)
+            streams, (column, on_offer) = masks.choose(row, state.odds[: len(state.columns)], streams)
+            streams, moved = bernoulli(streams, on_offer, pick(state.odds, len(state.columns) + slot))
         return self.swap(state, slot, column, once(moved)), streams

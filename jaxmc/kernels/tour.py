@@ -2,6 +2,7 @@
 
 Either side of a tree edge is then an arc, [low, high), and an exchange moves four arcs rigidly. The circle is all
 the values of a signed integer type, so 256 vertices fit one byte each. Arc ends are gaps: x lies before point x.
+Where the circle has room, each arc end has a place to itself instead, which spares a pass to break ties.
 """
 
 from typing import Any, NamedTuple
@@ -35,7 +36,19 @@ class Tour(NamedTuple):
         """On the host, for a tree given as [edges, 2]."""
         point, low, high = preorder(tree)
         dtype, slots = np.dtype(f"i{index_type(len(point)).itemsize}"), padded(len(tree))
-        return cls(pad(point, padded(len(point)), dtype), pad(low, slots, dtype), pad(high, slots, dtype))
+        tour = cls(pad(point, padded(len(point)), dtype), pad(low, slots, dtype), pad(high, slots, dtype))
+        if tour._spaced:  # in each gap, arcs close from the innermost on, and then one opens
+            kinds = np.repeat([2, 1, 0], [len(point), len(low), len(high)])
+            order = np.lexsort((-np.concatenate([point, low, low]), kinds, np.concatenate([point, low, high])))
+            for table, places in zip(
+                tour, np.split(np.argsort(order), [len(point), len(point) + len(low)]), strict=True
+            ):
+                table[: len(places)] = places.astype(dtype)
+        return tour
+
+    @property
+    def _spaced(self) -> bool:
+        return sum(map(len, self)) <= 1 << 8 * self.points.dtype.itemsize
 
     @property
     def _least(self) -> Any:
@@ -62,19 +75,22 @@ class Tour(NamedTuple):
         """
         first, second = first - cut.origin, second - cut.origin
         inner, outer = jnp.minimum(first, second), jnp.maximum(first, second)
-        closing, before = self._least - cut.bound, outer + 1 - inner
-        inner, outer, closing, before, after = once((inner, outer, closing, before, before + closing))
+        rim = int(self._spaced)  # the places that the edge's own ends take
+        closing, before = self._least - cut.bound - rim, outer + 1 - rim - inner
+        inner, outer, closing, before, after = once((inner, outer, closing, before, before + closing + 2 * rim))
+
+        def shift(places: Array) -> Array:
+            within, without = jnp.where(places < inner, before, after), jnp.where(places > outer, 0, closing)
+            return places + jnp.where(places < cut.bound, within, without)
 
         points, low, high = (values - cut.origin for values in self)
-        within, without = jnp.where(points < inner, before, after), jnp.where(points > outer, 0, closing)
-        points += jnp.where(points < cut.bound, within, without)
-
         # A gap at the rim of the cut could be on either side; the arc's other end tells which.
-        outside = once(jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0)))
+        outside = jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0))
+        outside = outside if rim else once(outside)
 
         def move(gaps: Array) -> Array:
             within, without = jnp.where(gaps > inner, after, before), jnp.where(gaps - 1 < outer, closing, 0)
             return gaps + jnp.where(outside < 0, without, within)
 
-        low, high = once((move(low), move(high)))
-        return Tour(points, put(low, slot, outer + 1 + closing), put(high, slot, outer + 1))
+        low, high = once(tuple(map(shift if rim else move, (low, high))))
+        return Tour(shift(points), put(low, slot, outer + 1 + closing), put(high, slot, outer + 1 - rim))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxmc.engine.streams import Seed
     from jaxmc.kernels.base import Kernel
 
-HOST_TEST_NANOSECONDS = 5e3
+REMEMBERED = 1 << 18  # answers of a test in Python
 
 
 class Built(NamedTuple):
@@ -49,8 +49,7 @@ class Matroid(ABC):
         return len(self.first_basis if subset is None else self.greedy(self.ground.indices(subset)))
 
     def is_independent(self, subset: Any) -> bool:
-        indices = self.ground.indices(subset)
-        return len(self.greedy(indices)) == len(indices)
+        return self.accepts(self.ground.indices(subset))
 
     def dual(self) -> "Matroid":
         return Dual(self)
@@ -74,6 +73,9 @@ class Matroid(ABC):
     @abstractmethod
     def greedy(self, order: Sequence[int]) -> list[int]:
         """The elements of `order` that are independent of those before them."""
+
+    def accepts(self, indices: Sequence[int]) -> bool:
+        return len(self.greedy(indices)) == len(indices)
 
     @cached_property
     def first_basis(self) -> list[int]:
@@ -127,8 +129,7 @@ class Matroid(ABC):
         """The kernel of this matroid or its dual, at the independent set basis[:held]."""
         from jaxmc.kernels.oracle import OnHost, OracleKernel
 
-        finder = OnHost(self._dual_extenders if dual else self._extenders)
-        return Built(*OracleKernel.build(basis, len(self), finder, HOST_TEST_NANOSECONDS))
+        return Built(*OracleKernel.build(basis, len(self), OnHost(self._answers[dual])))
 
     def sets_of_size(self, size: int) -> Iterator[list[int]]:
         """Every independent set of `size` elements, once."""
@@ -143,16 +144,10 @@ class Matroid(ABC):
                     if len(after) == size:
                         pending.append((after, place))
 
-    def extenders(self, members: tuple[int, ...]) -> list[int]:
-        return [e for e in self.outside(members) if len(self.greedy([*members, e])) > len(members)]
-
     @cached_property
-    def _extenders(self) -> Any:
-        return lru_cache(1 << 16)(self.extenders)
-
-    @cached_property
-    def _dual_extenders(self) -> Any:
-        return lru_cache(1 << 16)(Dual(self).extenders)
+    def _answers(self) -> tuple[Any, Any]:
+        """Remembered tests of this matroid and of its dual. Kept, so that a kernel is compiled once."""
+        return lru_cache(REMEMBERED)(self.accepts), lru_cache(REMEMBERED)(Dual(self).accepts)
 
 
 def as_matroid(matroid: Any) -> Matroid:
@@ -175,6 +170,10 @@ class Dual(Matroid):
     def greedy(self, order: Sequence[int]) -> list[int]:
         taken = set(self.primal.greedy([*self.outside(order), *reversed(order)]))
         return [element for element in order if element not in taken]
+
+    def accepts(self, indices: Sequence[int]) -> bool:
+        whole = len(indices) + self.primal.rank() == len(self)
+        return self.primal.accepts(self.outside(indices)) if whole else super().accepts(indices)
 
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         return self.primal.minor(keep, self.primal.greedy(self.outside([*keep, *contracted]))).dual()
@@ -210,6 +209,18 @@ class Truncation(Matroid):
     def greedy(self, order: Sequence[int]) -> list[int]:
         return self.whole.greedy(order)[: self.limit]
 
+    def accepts(self, indices: Sequence[int]) -> bool:
+        return len(indices) <= self.limit and self.whole.accepts(indices)
+
+    def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
+        from jaxmc.kernels.composite import TruncatedKernel
+
+        if dual:
+            return super().build(basis, held, seed, dual)
+        whole = np.array(self.whole.greedy([*basis.tolist(), *self.outside(basis.tolist())]), int)
+        kernel, state, note = self.whole.build(whole, held, seed)
+        return Built(*TruncatedKernel.build(kernel, state, len(whole), basis, held), note)
+
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         return self.whole.minor(keep, contracted).truncate(self.limit - len(contracted))
 
@@ -225,6 +236,9 @@ class Minor(Matroid):
     def greedy(self, order: Sequence[int]) -> list[int]:
         taken = set(self.whole.greedy([*self.contracted, *(self.keep[element] for element in order)]))
         return [element for element in order if self.keep[element] in taken]
+
+    def accepts(self, indices: Sequence[int]) -> bool:
+        return self.whole.accepts([*self.contracted, *(self.keep[element] for element in indices)])
 
 
 class DirectSum(Matroid):
@@ -251,3 +265,14 @@ class DirectSum(Matroid):
 
     def components(self) -> list[np.ndarray]:
         return [*self.first.components(), *(part + len(self.first) for part in self.second.components())]
+
+    def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
+        from jaxmc.kernels.composite import Side, SumKernel
+
+        sides, notes, border = [], [], len(self.first)
+        for number, matroid in enumerate((self.first, self.second)):
+            own, kept = (np.array(self._sides(part.tolist())[number], int) for part in (basis, basis[:held]))
+            kernel, state, note = matroid.build(own, len(kept), seed.child(number), dual)
+            sides.append(Side.build(kernel, state, len(own), kept, number * border + np.arange(len(matroid))))
+            notes += [note] if note else []
+        return Built(*SumKernel.build(*sides), "; ".join(notes) or None)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxmc.graphs import Graph, as_graph, cut_sums, groups, grow_forest, merged_vertices, pair_codes
 from jaxmc.ground import Ground
-from jaxmc.matroids.base import Built, Matroid
+from jaxmc.matroids.base import Built, Dual, Matroid
 
 if TYPE_CHECKING:
     from jaxmc.engine.streams import Seed
@@ -73,3 +73,15 @@ class GraphicMatroid(Matroid):
             return Built(*GraphicKernel.build(self.glued, basis, held))
         tree = np.setdiff1d(np.arange(len(self)), basis)
         return Built(*CographicKernel.build(self.glued, basis, tree, held, seed.generator()))
+
+
+class Trees(NamedTuple):
+    """A matroid's bases as the spanning trees of a connected graph, or as the edges outside them."""
+
+    ends: np.ndarray
+    outside: bool
+
+
+def as_trees(matroid: Matroid) -> Trees | None:
+    primal = matroid.primal if isinstance(matroid, Dual) else matroid
+    return Trees(primal.glued, primal is not matroid) if isinstance(primal, GraphicMatroid) else None

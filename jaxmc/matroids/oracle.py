@@ -9,12 +9,11 @@ import numpy as np
 from jaxmc import checks
 from jaxmc.errors import InputError
 from jaxmc.ground import Ground, listed
-from jaxmc.matroids.base import Built, Matroid
+from jaxmc.matroids.base import REMEMBERED, Built, Matroid
 
 if TYPE_CHECKING:
     from jaxmc.engine.streams import Seed
 
-REMEMBERED = 1 << 18  # answers
 AXIOM_TRIALS = 12
 
 
@@ -30,8 +29,8 @@ class Tested(Matroid):
                 taken.append(element)
         return taken
 
-    def extenders(self, members: tuple[int, ...]) -> list[int]:
-        return [element for element in self.outside(members) if self.test(frozenset([*members, element]))]
+    def accepts(self, indices: Sequence[int]) -> bool:
+        return self.test(frozenset(indices))
 
     def check_axioms(self) -> None:
         """Subsets of an independent set are independent, and the maximal ones within any set have one size."""
@@ -84,9 +83,7 @@ class OracleMatroid(Tested):
     def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
         from jaxmc.kernels.oracle import OnDevice, OracleKernel
 
-        if dual:
-            return super().build(basis, held, seed, dual)
-        return Built(*OracleKernel.build(basis, len(self), OnDevice(self.function), len(self) / 10))
+        return Built(*OracleKernel.build(basis, len(self), OnDevice(self.function, self.rank() if dual else None)))
 
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         import jax.numpy as jnp

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,13 @@ class Blocks(Matroid):
                 chosen.append(element)
         return chosen
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.block, minlength=len(self.capacities))
+
+    def dual(self) -> Matroid:
+        return Blocks(self.ground, self.block, self.sizes - np.minimum(self.sizes, self.capacities))
+
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         present, block = np.unique(self.block[list(keep)], return_inverse=True)
         used = Counter(self.block[list(contracted)].tolist())
@@ -52,7 +60,7 @@ class Blocks(Matroid):
     def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
         from jaxmc.kernels.partition import PartitionKernel
 
-        return Built(*PartitionKernel.build(basis, np.setdiff1d(np.arange(len(self)), basis), self.block))
+        return Built(*PartitionKernel.build(basis, held, np.setdiff1d(np.arange(len(self)), basis), self.block))
 
 
 class PartitionMatroid(Blocks):
