@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxmc
-from jaxmc.sampling import stationary
+from jaxmc.sampling import settling, stationary
 
 PAIRS = [(0, 1), (1, 2), (2, 0), (2, 3), (3, 0), (0, 1), (3, 4), (4, 5), (5, 2), (1, 4)]
 WEIGHTS = [1, 2, 0, 3, 1, 4, 1, 2, 5, 1]
@@ -26,10 +26,10 @@ def normalised(odds):
 
 
 CASES = {
-    "trees": (jaxmc.SpanningTrees(PAIRS, WEIGHTS), brute.law(TREES, WEIGHTS), "proved"),
+    "trees": (jaxmc.SpanningTrees(PAIRS, WEIGHTS), brute.law(TREES, WEIGHTS), "exact"),
     "forests": (jaxmc.IndependentSets(MATROID, fugacity=0.5), brute.law(FORESTS, None, 0.5), "proved"),
     "sized": (jaxmc.IndependentSets(MATROID, 3), brute.law([s for s in FORESTS if len(s) == 3]), "proved"),
-    "smallest spanning": (jaxmc.SpanningSets(MATROID, 5), brute.law(TREES), "proved"),
+    "smallest spanning": (jaxmc.SpanningSets(MATROID, 5), brute.law(TREES), "exact"),
     "reliability": (
         jaxmc.Reliability(PAIRS, CHANCES),
         normalised({s: math.prod(p if e in s else 1 - p for e, p in enumerate(CHANCES)) for s in SPANNING}),
@@ -38,7 +38,7 @@ CASES = {
     "down-up": (
         jaxmc.DownUp(MATROID, 2),
         normalised(Counter(s for s in FORESTS if len(s) == 2 for tree in TREES if s <= tree)),
-        "proved",
+        "exact",
     ),
     "matchings": (jaxmc.Matchings(PAIRS, None, 2, WEIGHTS), brute.law(MATCHINGS, WEIGHTS, 2), "measured"),
     "perfect": (
@@ -93,7 +93,7 @@ def test_the_proved_steps_cover_the_whole_batch():
 
 
 def test_a_sample_with_no_backing_is_not_returned(monkeypatch):
-    monkeypatch.setattr(stationary, "PATIENCE_NANOSECONDS", 1e9)
+    monkeypatch.setattr(settling, "PATIENCE_NANOSECONDS", 1e9)
     with pytest.raises(jaxmc.AccuracyError, match="do not meet"):
         jaxmc.sample(jaxmc.Matchings(nx.cycle_graph(4), weights=[10**9, 10**9, 10**9, 10**9 + 1]), 1, seed=0)
 

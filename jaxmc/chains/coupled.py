@@ -15,6 +15,12 @@ from jaxmc.engine.streams import Streams
 class Couplable(Chain):
     """A chain whose state is one table, the same for equal sets."""
 
+    copies = 1  # chains in a lane
+
+    def pass_steps(self, state: Any) -> int:
+        """Roughly the steps in which every row of the state is visited."""
+        return len(state)
+
     @abstractmethod
     def shared_step(self, states: tuple[Array, ...], streams: Streams) -> tuple[tuple[Array, ...], Streams]: ...
 

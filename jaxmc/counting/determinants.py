@@ -15,6 +15,8 @@ ROUNDOFF = 2.0**-53
 MAX_DENSE = 8000
 MAX_FACTOR_FLOPS = 3e12
 
+Cell = tuple[int, int, int, int]  # row, column, edge and sign
+
 
 @dataclass(frozen=True)
 class Rounded:
@@ -33,13 +35,26 @@ def _digits_seconds(order: int, weights: list[fmpq]) -> float:
     return math.inf if order > MAX_DENSE else 1e-11 * order**4 * max(1, bits / 4)
 
 
-def _determinant(order: int, cells: list[tuple[int, int, int, int]], weights: list[fmpq]) -> fmpq:
-    """Of the matrix that adds sign · weights[edge] at each (row, column, edge, sign) within its order."""
+def laplacian_cells(ends: np.ndarray) -> list[Cell]:
+    return [
+        cell
+        for edge, (u, v) in enumerate(ends.tolist())
+        for cell in ((u, u, edge, 1), (v, v, edge, 1), (u, v, edge, -1), (v, u, edge, -1))
+    ]
+
+
+def whole_matrix(order: int, cells: list[Cell], weights: list[fmpq]) -> tuple[fmpz_mat, int]:
+    """The matrix that adds sign · weights[edge] at each cell within its order, times the scale that makes it whole."""
     scale = math.lcm(*{int(weight.q) for weight in weights})
     whole, matrix = [(weight * scale).p for weight in weights], fmpz_mat(order, order)
     for row, column, edge, sign in cells:
         if row < order and column < order:
             matrix[row, column] += sign * whole[edge]
+    return matrix, scale
+
+
+def _determinant(order: int, cells: list[Cell], weights: list[fmpq]) -> fmpq:
+    matrix, scale = whole_matrix(order, cells, weights)
     return fmpq(matrix.det()) / fmpq(scale) ** order
 
 
@@ -87,13 +102,7 @@ def spanning_trees(ends: np.ndarray, weights: list[fmpq], budget: Budget) -> fmp
     order = int(ends.max())
 
     def digits() -> fmpq:
-        cells = [
-            (row, column, edge, 1 if row == column else -1)
-            for edge, pair in enumerate(ends.tolist())
-            for row in pair
-            for column in pair
-        ]
-        return _determinant(order, cells, weights)
+        return _determinant(order, laplacian_cells(ends), weights)
 
     def logarithm() -> Rounded | None:
         from scipy.sparse.csgraph import dijkstra, laplacian

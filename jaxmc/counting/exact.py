@@ -12,8 +12,7 @@ from jaxmc.counting.goal import Budget
 from jaxmc.counting.parts import product, weights_of
 from jaxmc.counting.transfer import Transfer
 from jaxmc.engine import progress
-from jaxmc.matroids.base import Dual
-from jaxmc.matroids.graphic import GraphicMatroid
+from jaxmc.matroids.graphic import as_trees
 from jaxmc.models import Family, Matchings, MatroidModel
 
 
@@ -90,12 +89,9 @@ def _by_determinant(part: Family, size: int, budget: Budget) -> fmpq | Rounded |
             return None
         return determinants.planar_perfect_matchings(part.graph, weights, budget)
     assert isinstance(part, MatroidModel)
-    matroid = part.matroid
-    if size < part.largest:
+    if size < part.largest or (trees := as_trees(part.matroid)) is None:
         return None
-    if isinstance(matroid, GraphicMatroid):
-        return determinants.spanning_trees(matroid.glued, weights, budget)
-    if isinstance(matroid, Dual) and isinstance(matroid.primal, GraphicMatroid):
-        trees = determinants.spanning_trees(matroid.primal.glued, [1 / w for w in weights], budget)
-        return None if trees is None else trees * product(weights, fmpq(1))
-    return None
+    if not trees.outside:
+        return determinants.spanning_trees(trees.ends, weights, budget)
+    inverse = determinants.spanning_trees(trees.ends, [1 / w for w in weights], budget)
+    return None if inverse is None else inverse * product(weights, fmpq(1))

@@ -13,13 +13,14 @@ from scipy.special import betaincinv
 from jaxmc.chains.coupled import Couplable, Coupled, Leading, Pair
 from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.reference import Reference
+from jaxmc.chains.sweep import SweepChain
 from jaxmc.engine import progress
 from jaxmc.engine.ensemble import Ensemble, Program
 from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.models import Family, Matchings
 
-PILOT_PAIRS = 128
+PILOT_PAIRS, PILOT_WORDS = 128, 16
 LAGS = 4  # how long a pair is followed
 
 
@@ -56,9 +57,14 @@ def pairs_for(epsilon: float, risk: float) -> int:
 
 
 def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed: Seed) -> Meetings | None:
-    """Meeting times of `pairs` pairs from the walk's start, or None if they would take over `nanoseconds`."""
+    """Meeting times of `pairs` pairs from the walk's start, or None if they would take over `nanoseconds`.
+
+    Where a lane holds several pairs, it gives one time: that of its last.
+    """
     assert isinstance(walk.chain, Couplable)
-    stride = 1 << max(0, len(walk.start).bit_length() - 4)
+    copies, one_pass = walk.chain.copies, walk.chain.pass_steps(walk.start)
+    pairs, pilot_pairs = -(-pairs // copies), PILOT_PAIRS if copies == 1 else PILOT_WORDS
+    stride = 1 << max(0, one_pass.bit_length() - 4)
     coupled = Program(Coupled(walk.chain, stride), Pair(walk.start, walk.start, np.uint32(0)), pairs)
     chain, grain = Leading(walk.chain), 8 * stride
 
@@ -83,11 +89,11 @@ def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed:
 
     # A leader that is stuck where it began meets its follower at once. So the pilot's leaders begin far apart.
     leaders = [walk.start]
-    if isinstance(model, Matchings) and isinstance(walk.chain, MatchingChain):
+    if isinstance(model, Matchings) and isinstance(walk.chain, MatchingChain | SweepChain):
         leaders = [walk.chain.state_at(state) for state in ([], model.mode())]
-    lag = grain * math.ceil(8 * model.items / grain)
+    lag = grain * math.ceil((8 * model.items if copies == 1 else 16) / grain)
     while 4 * lag * pairs * walk.chain.cost <= nanoseconds:
-        pilots = (run(leader, lag, PILOT_PAIRS, seed.child("pilot", lag, n)) for n, leader in enumerate(leaders))
+        pilots = (run(leader, lag, pilot_pairs, seed.child("pilot", lag, n)) for n, leader in enumerate(leaders))
         slowest = max(times[-1] for times in pilots)
         if math.isfinite(slowest):
             lag = grain * max(1, math.ceil(2 * slowest / grain))

@@ -8,22 +8,23 @@ import numpy as np
 from flint import fmpq_mat
 
 from jaxmc import checks
-from jaxmc.chains.reference import heaviest_state, is_still, reference
+from jaxmc.chains.reference import heaviest_state, is_still
+from jaxmc.counting.determinants import laplacian_cells, whole_matrix
 from jaxmc.counting.parts import weights_of
 from jaxmc.engine import progress
 from jaxmc.engine.ensemble import Ensemble, Program
 from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
 from jaxmc.graphs import Graph
-from jaxmc.matroids.base import Dual
-from jaxmc.matroids.graphic import GraphicMatroid
+from jaxmc.matroids.graphic import as_trees
 from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Model, Volume, as_model
 from jaxmc.options import checked
 from jaxmc.results import Result, Stopwatch
-from jaxmc.sampling.stationary import ROUND_BYTES, burn_in, draw
+from jaxmc.sampling.settling import settle
+from jaxmc.sampling.stationary import ROUND_BYTES, draw
 
 QUANTILE = 1.96  # abs_error is the half-width of each element's 95 % interval
-CHAINS = 1024
+CHAINS, WORDS = 1024, 512
 BIAS_SHARE = 0.05  # of abs_error, left by the burn-in
 DENSE_VERTICES, EXACT_VERTICES = 5000, 150
 ROUNDING = 1e-9
@@ -88,19 +89,12 @@ def _exact(model: Family) -> np.ndarray | None:
     support, weights = sorted(model.by_weight), weights_of(model)
     matroid, weights = model.matroid.minor(support, []), [weights[item] for item in support]
     inside = np.zeros(model.items)
-    if isinstance(matroid, GraphicMatroid):
-        found = _in_tree(matroid.glued, weights)
-    elif isinstance(matroid, Dual) and isinstance(matroid.primal, GraphicMatroid):
-        found = _in_tree(matroid.primal.glued, [1 / weight for weight in weights])
-        found = None if found is None else 1 - found
-    else:
+    if (trees := as_trees(matroid)) is None:
         return None
-    if found is None:
+    if (found := _in_tree(trees.ends, [1 / weight for weight in weights] if trees.outside else weights)) is None:
         return None
-    inside[support] = found
-    if model.kept is None:
-        return inside
-    value[list(model.kept)] = 1 - inside
+    inside[support] = 1 - found if trees.outside else found
+    value[model.element_of] = inside if model.kept is None else 1 - inside
     return value
 
 
@@ -121,12 +115,9 @@ def _in_tree(ends: np.ndarray, weights: list[Any]) -> np.ndarray | None:
             return np.clip(values * (green[u, u] + green[v, v] - 2 * green[u, v]), 0, 1)
     if vertices > EXACT_VERTICES:
         return None
-    matrix = fmpq_mat(vertices, vertices)
-    matrix[0, 0] = 1  # a leak to ground changes no resistance between vertices
-    for (a, b), weight in zip(ends.tolist(), weights, strict=True):
-        for row, column, sign in ((a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)):
-            matrix[row, column] += sign * weight
-    green = matrix.inv()
+    matrix, scale = whole_matrix(vertices, laplacian_cells(ends), weights)
+    matrix[0, 0] += 1  # a leak to ground changes no resistance between vertices
+    green = fmpq_mat(matrix).inv() * scale
     pairs = zip(ends.tolist(), weights, strict=True)
     return np.array([float(weight * (green[a, a] + green[b, b] - 2 * green[a, b])) for (a, b), weight in pairs])
 
@@ -147,25 +138,26 @@ def _from_samples(model: Family, abs_error: float, seed: Seed) -> Found:
 
 def _from_chains(model: Family, abs_error: float, seed: Seed) -> Found:
     """Averages along independent chains. The spread between the chains gives the error."""
-    state, elements = heaviest_state(model), len(model.ground)
-    walk = reference(model, state, seed)
-    backing = burn_in(model, walk, state, BIAS_SHARE * abs_error, 1, CHAINS, seed)
+    settled = settle(model, heaviest_state(model), BIAS_SHARE * abs_error, 1, CHAINS, seed)
+    (walk, backing), copies, elements = settled, settled.copies, len(model.ground)
+    lanes = CHAINS if copies == 1 else WORDS
     gap = max(1, backing.steps // 20)  # about a relaxation time
-    program = Program(walk.chain, walk.start, CHAINS)
-    ensembles = [Ensemble(program, seed.child("chains"), span) for span in program.blocks(range(CHAINS))]
-    hits, looks, wanted = np.zeros((CHAINS, elements), np.uint32), 0, 8
+    program = Program(walk.chain, walk.start, lanes)
+    ensembles = [Ensemble(program, seed.child("chains"), span) for span in program.blocks(range(lanes))]
+    hits, looks, wanted = np.zeros((lanes, elements), np.uint32), 0, 8
 
     def watch(ensemble: Ensemble) -> None:
         for look in range(looks, wanted):
             ensemble.advance(gap if look else backing.steps)
-            hits[ensemble.span.start : ensemble.span.stop] += ensemble.members(elements)
+            hits[ensemble.span.start : ensemble.span.stop] += np.bitwise_count(ensemble.members(elements))
 
     while True:
-        with progress.stage("marginals", CHAINS * (gap * (wanted - looks) + (0 if looks else backing.steps))):
+        with progress.stage("marginals", lanes * (gap * (wanted - looks) + (0 if looks else backing.steps))):
             in_parallel(watch, ensembles)
         looks = wanted
-        unseen = 1.5 / CHAINS / max(1, looks / 20)  # looks a whole burn-in apart are as good as independent
-        stderr = np.hypot(hits.std(axis=0, ddof=1) / looks / math.sqrt(CHAINS), unseen)
+        unseen = 1.5 / (lanes * copies) / max(1, looks / 20)  # looks a whole burn-in apart are as good as independent
+        stderr = np.hypot(hits.std(axis=0, ddof=1) / (looks * copies) / math.sqrt(lanes), unseen)
         if (excess := QUANTILE * stderr.max() / abs_error) <= 1:
-            return hits.mean(axis=0) / looks, stderr, CHAINS * (backing.steps + gap * (looks - 1)), walk.notes
+            steps = lanes * copies * (backing.steps + gap * (looks - 1))
+            return hits.mean(axis=0) / (looks * copies), stderr, steps, walk.notes
         wanted = math.ceil(1.1 * looks * excess**2)

@@ -1,53 +1,34 @@
 """Draws from a model's law: exactly, or after a number of steps that a theorem or a coupling backs."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxmc import checks
-from jaxmc.chains.reference import Reference, heaviest_state, is_still, reference
+from jaxmc.chains.reference import heaviest_state, is_still, reference
 from jaxmc.chains.volume import ProjectionSampler
 from jaxmc.counting.transfer import Transfer
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 from jaxmc.errors import AccuracyError
-from jaxmc.models import DownUp, Family, Hypercube, Matchings, Volume
-from jaxmc.sampling.coupling import couple, pairs_for
+from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Volume
+from jaxmc.sampling.blocks import draw_blocks
+from jaxmc.sampling.settling import Backing, settle
+from jaxmc.sampling.trees import draw_trees
 from jaxmc.theorems import proved_decay
 
-COUPLING_RISK = 0.05
-PATIENCE_NANOSECONDS = 1200e9  # on one core: for a coupling, or for the theorem's steps in its place
 TRANSFER_SECONDS = 10
 TUNING_CHAINS = 1024
 ROUND_BYTES = 1 << 26
 
 
-class Backing(NamedTuple):
-    guarantee: str  # "exact", "proved" or "measured"
-    steps: int = 0
-    notes: tuple[str, ...] = ()
-
-
-def burn_in(
-    model: Family, walk: Reference, state: Sequence[int], epsilon: float, batch: int, chains: int, seed: Seed
-) -> Backing:
-    """Steps after which `batch` of the `chains` are jointly within `epsilon` by proof, or each one by coupling."""
-    decay = proved_decay(model, state)
-    if is_still(model):
-        return Backing("exact")
-    if isinstance(model, Matchings):
-        meetings = couple(model, walk, pairs_for(epsilon, COUPLING_RISK), PATIENCE_NANOSECONDS, seed.child("couple"))
-        if meetings is not None and meetings.all_met:
-            return Backing("measured", int(meetings.times[-1]))
-        if decay is None or decay.steps(epsilon, batch) * max(chains, 32) * walk.chain.cost > PATIENCE_NANOSECONDS:
-            raise AccuracyError(
-                f"coupled chains do not meet soon enough to show a distance of {epsilon:.2g}, and no theorem does; "
-                "raise epsilon, or choose the number of steps yourself"
-            )
+def _draw_exactly(model: Family, out: np.ndarray, epsilon: float, seed: Seed) -> bool:
+    """Fill `out` if the matroid has an exact sampler that is quicker than its chain."""
+    if not isinstance(model, MatroidModel):
+        return False
+    decay = proved_decay(model, heaviest_state(model))
     assert decay is not None
-    return Backing("proved", decay.steps(epsilon, batch), walk.notes)
+    return draw_blocks(model, out, seed) or draw_trees(model, out, seed, decay.steps(epsilon))
 
 
 def draw(
@@ -77,11 +58,11 @@ def draw(
             transfer.sample(model.size, seed.generator(), out)
             return Backing("exact")
         return _keep_size(model, model.size, out, epsilon, batch, seed)
-    state = heaviest_state(model) if state is None else state
-    walk = reference(model, state, seed)
-    backing = burn_in(model, walk, state, epsilon, batch, len(out), seed)
-    run_chains(walk.chain, walk.start, seed.child("chains"), backing.steps, out)
-    return backing
+    if _draw_exactly(model, out, epsilon, seed.child("exact")):
+        return Backing("exact")
+    settled = settle(model, heaviest_state(model) if state is None else state, epsilon, batch, len(out), seed)
+    settled.fill(out, seed.child("chains"))
+    return settled.backing
 
 
 def _tuned(model: Matchings, size: int, seed: Seed) -> tuple[Matchings, float]:
@@ -106,16 +87,15 @@ def _tuned(model: Matchings, size: int, seed: Seed) -> tuple[Matchings, float]:
 def _keep_size(model: Matchings, size: int, out: np.ndarray, epsilon: float, batch: int, seed: Seed) -> Backing:
     """Conditioning on an event of chance p multiplies the distance by at most 1/p."""
     tilted, share = _tuned(model, size, seed)
-    walk, filled, rounds = reference(tilted, [], seed), 0, 0
-    backing = burn_in(tilted, walk, [], epsilon * share / 2, batch, math.ceil(len(out) / share), seed)
+    settled, filled, rounds = settle(tilted, [], epsilon * share / 2, batch, math.ceil(len(out) / share), seed), 0, 0
     while filled < len(out):
         wanted = min(math.ceil(1.2 * (len(out) - filled) / share) + 64, max(64, ROUND_BYTES // model.items))
         members = np.zeros((wanted, model.items), bool)
-        run_chains(walk.chain, walk.start, seed.child("round", rounds := rounds + 1), backing.steps, members)
+        settled.fill(members, seed.child("round", rounds := rounds + 1))
         kept = members[members.sum(axis=1) == size]
         if len(kept) < wanted * share / 2 - 4 * math.sqrt(wanted * share):
             raise AccuracyError(f"matchings of size {size} are rarer at equilibrium than the tuning run showed")
         kept = kept[: len(out) - filled]
         out[filled : filled + len(kept)] = kept
         filled += len(kept)
-    return backing
+    return settled.backing

@@ -1,0 +1,170 @@
+"""Wilson's loop-erased walks as a state machine: a lane grows one exact spanning tree, then takes the next.
+
+A tree's random stream is its own, and every tree is finished, so the order in which lanes take them biases nothing.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmc.engine.device import Lanes
+from jaxmc.engine.ensemble import Tiled
+from jaxmc.engine.lanes import index_type, once, pad, padded, pytree, static, store, take
+from jaxmc.engine.streams import Streams, draw, scale
+
+EVEN_DEGREES = 1.2  # the largest over the mean
+
+
+class Walkers(NamedTuple):
+    cells: Any  # [trees × vertices]: the arc by which the vertex was last left, and a top bit once it has joined
+    row: Any  # by lane: where its tree's cells begin
+    vertex: Any
+    start: Any  # of the present walk; the root, once the tree is whole
+    retracing: Any  # the top bit of a cell, or zero
+    streams: Streams
+
+
+class Batch(NamedTuple):
+    walkers: Walkers
+    issued: Any  # how many trees the lanes have taken
+
+
+@pytree
+class Wilson(Tiled):
+    """For a connected graph whose last vertex is the root. A vertex's arcs lie together.
+
+    Where degrees are nearly equal, loops make them so: a walk erases those, and two look-ups a step are saved.
+    """
+
+    first_arc: Any  # by vertex, and one more; None with equal degrees
+    heads: Any  # by arc
+    keep: Any  # Walker's alias tables, by arc; None without weights
+    alias: Any
+    ends: Any  # [2, edges]
+    arcs: Any  # [2, edges]: the edge's number among each end's arcs, as a joined cell holds it
+    root: Any
+    vertices: int = static()  # padded
+    degree: int = static()  # if it is equal, else 0
+
+    @classmethod
+    def build(cls, ends: np.ndarray, weights: np.ndarray | None) -> "Wilson":
+        real = ends[:, 0] != ends[:, 1]
+        tails = ends[real].ravel()
+        degree, order = np.bincount(tails), np.argsort(tails, kind="stable")
+        numbers = np.argsort(order) - (np.cumsum(degree) - degree)[tails]
+        if equal := degree.max() <= EVEN_DEGREES * degree.mean():
+            degree[:] = degree.max()
+        first, vertices, arcs = np.append(0, np.cumsum(degree)), padded(len(degree)), padded(int(degree.sum()))
+        heads = pad(np.repeat(np.arange(len(degree)), degree), arcs, np.uint32)
+        heads[first[tails] + numbers] = ends[real, ::-1].ravel()
+        dtype, keep, alias = index_type(2 * int(degree.max()) + 2), None, None
+        if weights is not None:
+            odds = np.bincount(first[tails] + numbers, np.repeat(weights[real], 2), arcs)
+            tables = np.hstack([_alias_table(odds[low:high].tolist()) for low, high in pairwise(first.tolist())])
+            keep, alias = (
+                pad(np.minimum(tables[0] * 2.0**32, 2.0**32 - 1), arcs, np.uint32),
+                pad(tables[1], arcs, dtype),
+            )
+        held = np.zeros_like(ends)  # no cell holds 0 in the end: a loop is in no tree, and no edge leaves the root
+        held[real] = np.where(tails == len(degree) - 1, 0, numbers | _joined(dtype)).reshape(-1, 2)
+        return cls(
+            None if equal else pad(first, vertices + 1, np.uint32),
+            heads,
+            keep,
+            alias,
+            np.stack([pad(side, padded(len(ends)), np.uint32) for side in ends.T]),
+            np.stack([pad(side, padded(len(ends)), dtype) for side in held.T]),
+            np.uint32(len(degree) - 1),
+            vertices,
+            int(degree[0]) if equal else 0,
+        )
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(32, 32)
+
+    def unstarted(self, trees: int, lanes: int) -> Batch:
+        """On the host. Each lane stands at the root of a tree that it will then take."""
+        cells = np.zeros((trees, self.vertices), self.arcs.dtype)
+        cells[:, self.root] = _joined(cells.dtype)
+        row, root = np.arange(lanes, dtype=np.uint32) * cells.shape[1], np.full(lanes, self.root)
+        return Batch(Walkers(cells.ravel(), row, root, root, np.zeros(lanes, np.uint32), (row,) * 4), np.uint32(0))
+
+    def step(self, walkers: Walkers) -> Walkers:
+        cells, row, vertex, start, retracing, streams = walkers
+        place = once(row + vertex)
+        cell = once(take(cells, place).astype(jnp.uint32))
+        if self.first_arc is None:
+            first, degree = vertex * self.degree, self.degree
+        else:
+            first = once(take(self.first_arc, vertex))
+            degree = once(take(self.first_arc, vertex + 1)) - first
+        streams, bits = draw(streams)
+        arc = scale(bits, degree)
+        if self.keep is not None:
+            streams, bits = draw(streams)
+            drawn = once(first + arc)
+            arc = jnp.where(bits < take(self.keep, drawn), arc, take(self.alias, drawn))
+        joined = _joined(cells.dtype)
+        arc = once(jnp.where(retracing != 0, cell, arc))
+        after = once(take(self.heads, first + (arc & (joined - 1))))
+        met = cell >= joined
+        cells = store(cells, place, once(jnp.where(met, cell, arc | retracing).astype(cells.dtype)))
+        retracing = once(jnp.where(vertex == start, retracing, retracing ^ (cell & joined)))
+        start = once(jnp.minimum(start + (met & (retracing == 0)), self.root))
+        return Walkers(cells, row, jnp.where(met, start, after), start, retracing, streams)
+
+
+def grow(wilson: Wilson, batch: Batch, seeds: Array, schedule: Array) -> tuple[Batch, Array]:
+    """Go on with a batch, and say whether it is whole. `schedule` is its trees, a burst's steps, the most bursts."""
+    trees, burst, bursts = schedule
+
+    def unfinished(batch: Batch) -> Array:
+        return (batch.issued < trees) | (batch.walkers.start != wilson.root).any()
+
+    def proceed(carry: tuple[Array, Batch]) -> tuple[Array, Batch]:
+        count, (walkers, issued) = carry
+        idle = walkers.start == wilson.root
+        tree = once(issued + jnp.cumsum(idle, dtype=jnp.uint32) - idle)
+        fresh = once(idle & (tree < trees))
+        walkers = walkers._replace(
+            row=jnp.where(fresh, tree * wilson.vertices, walkers.row),
+            vertex=jnp.where(fresh, 0, walkers.vertex),
+            start=jnp.where(fresh, 0, walkers.start),
+            streams=tuple(
+                jnp.where(fresh, take(new, tree), old) for new, old in zip(seeds, walkers.streams, strict=True)
+            ),
+        )
+        walkers = lax.fori_loop(jnp.uint32(0), burst, lambda _, walkers: wilson.step(walkers), walkers)
+        return count + 1, Batch(walkers, issued + fresh.sum(dtype=jnp.uint32))
+
+    _, batch = lax.while_loop(lambda carry: (carry[0] < bursts) & unfinished(carry[1]), proceed, (jnp.uint32(0), batch))
+    return batch, ~unfinished(batch)
+
+
+def members(wilson: Wilson, cells: Array) -> Array:
+    """[trees, edges] booleans."""
+    rows = lax.broadcasted_iota(jnp.uint32, (len(cells) // wilson.vertices, 1), 0) * wilson.vertices
+    left, right = (take(cells, rows + side) == arcs for side, arcs in zip(wilson.ends, wilson.arcs, strict=True))
+    return left | right
+
+
+def _joined(dtype: Any) -> int:
+    return 1 << (8 * np.dtype(dtype).itemsize - 1)
+
+
+def _alias_table(odds: list[float]) -> tuple[list[float], list[int]]:
+    """Draw an option uniformly, keep it with the first table's chance, or else take the second's."""
+    mean = sum(odds) / len(odds)
+    keep, alias = [value / mean for value in odds], list(range(len(odds)))
+    small, large = [i for i in alias if keep[i] < 1], [i for i in alias if keep[i] >= 1]
+    while small and large:
+        low, high = small.pop(), large[-1]
+        alias[low] = high
+        keep[high] -= 1 - keep[low]
+        if keep[high] < 1:
+            small.append(large.pop())
+    return keep, alias

@@ -1,0 +1,89 @@
+"""How many steps of which chain give a sample: by a theorem, or by a coupling."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmc import checks
+from jaxmc.chains.reference import Reference, reference
+from jaxmc.chains.sweep import SweepChain
+from jaxmc.engine.ensemble import run_chains
+from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.streams import Seed
+from jaxmc.errors import AccuracyError
+from jaxmc.models import Family, Matchings
+from jaxmc.sampling.coupling import couple, pairs_for
+from jaxmc.theorems import proved_decay
+
+COUPLING_RISK = 0.05
+PATIENCE_NANOSECONDS = 1200e9  # on one core: for a coupling, or for the theorem's steps in its place
+UNPACK_BYTES = 1 << 18
+RIVAL_NANOSECONDS = 4000  # for each edge and each pair
+
+
+class Backing(NamedTuple):
+    guarantee: str  # "exact", "proved" or "measured"
+    steps: int = 0
+    notes: tuple[str, ...] = ()
+
+
+class Settled(NamedTuple):
+    """A walk, and the number of its steps that gives a sample."""
+
+    walk: Reference
+    backing: Backing
+
+    @property
+    def copies(self) -> int:
+        return self.walk.chain.copies if isinstance(self.walk.chain, SweepChain) else 1
+
+    def fill(self, out: np.ndarray, seed: Seed) -> None:
+        (chain, start, _), copies = self.walk, self.copies
+        lanes = out if copies == 1 else np.zeros((-(-len(out) // copies), out.shape[1]), np.uint32)
+        run_chains(chain, start, seed, self.backing.steps, lanes)
+        if copies > 1:
+            rows = max(1, UNPACK_BYTES // lanes[0].nbytes) if len(lanes) else 1
+            in_parallel(
+                lambda first: _unpack(lanes[first : first + rows], out[copies * first :]), range(0, len(lanes), rows)
+            )
+
+
+def _unpack(words: np.ndarray, out: np.ndarray) -> None:
+    for bit in range(32):
+        rows = out[bit : 32 * len(words) : 32]
+        np.not_equal(words[: len(rows)] & np.uint32(1 << bit), 0, out=rows)
+
+
+def _coupled(model: Matchings, walk: Reference, epsilon: float, nanoseconds: float, seed: Seed) -> Settled | None:
+    meetings = couple(model, walk, pairs_for(epsilon, COUPLING_RISK), nanoseconds, seed)
+    if meetings is None or not meetings.all_met:
+        return None
+    return Settled(walk, Backing("measured", int(meetings.times[-1]), walk.notes))
+
+
+def _by_sweeps(model: Matchings, state: Sequence[int], epsilon: float, seed: Seed) -> Settled | None:
+    """Sweeps lack the slide, so they get only the time that the reference chain's coupling would usually need."""
+    sweeps = SweepChain.build(model.ends, model.usable, model.log_weights + checks.log(model.fugacity))
+    if sweeps is None:
+        return None
+    walk = Reference(sweeps, sweeps.state_at(list(state)), ("a step here is a sweep over all the edges",))
+    rival = RIVAL_NANOSECONDS * model.items * pairs_for(epsilon, COUPLING_RISK)
+    return _coupled(model, walk, epsilon, min(rival, PATIENCE_NANOSECONDS), seed)
+
+
+def settle(model: Family, state: Sequence[int], epsilon: float, batch: int, chains: int, seed: Seed) -> Settled:
+    """Steps after which `batch` of the `chains` are jointly within `epsilon` by proof, or each one by coupling."""
+    if isinstance(model, Matchings) and (found := _by_sweeps(model, state, epsilon, seed.child("sweeps"))):
+        return found
+    walk, decay = reference(model, state, seed), proved_decay(model, state)
+    if isinstance(model, Matchings):
+        if found := _coupled(model, walk, epsilon, PATIENCE_NANOSECONDS, seed.child("couple")):
+            return found
+        if decay is None or decay.steps(epsilon, batch) * max(chains, 32) * walk.chain.cost > PATIENCE_NANOSECONDS:
+            raise AccuracyError(
+                f"coupled chains do not meet soon enough to show a distance of {epsilon:.2g}, and no theorem does; "
+                "raise epsilon, or choose the number of steps yourself"
+            )
+    assert decay is not None
+    return Settled(walk, Backing("proved", decay.steps(epsilon, batch), walk.notes))
