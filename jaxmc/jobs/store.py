@@ -172,8 +172,10 @@ class Store:
     def save(self, name: str, job: Job, result: Record, figure: bytes | None) -> None:
         if figure and not self._path("plots", name, ".png").exists():
             _write(self._path("plots", name, ".png"), figure)
-        if not self.load(name):  # another run may have been quicker
-            _set_aside(self._path("jobs", name), "damaged")
+        present = self._path("jobs", name).exists()  # asked first, because another run may finish the job at any time
+        if not (present and self.load(name)):
+            if present:
+                _set_aside(self._path("jobs", name), "damaged")
             identity = {"id": name, "content": job.content, "run_seed": self.seed, "revision": REVISION}
             _write(self._path("jobs", name), result | identity | {"settings": plain(job.settings)})
         for path in (self._path("failures", name), self._path("checkpoints", name, ".npz")):
@@ -224,7 +226,8 @@ class Store:
 
     def save_entries(self, jobs: dict[str, Job]) -> None:
         listed = [plain(Entry(name, job.label, job.swept, job.settings)._asdict()) for name, job in jobs.items()]
-        if (known := _read(self.folder / LISTING, jobs=list)) is None:
+        present, known = (self.folder / LISTING).exists(), _read(self.folder / LISTING, jobs=list)
+        if present and known is None:
             _set_aside(self.folder / LISTING, "damaged")
         if known is None or json.dumps(known["jobs"]) != json.dumps(listed):
             _write(self.folder / LISTING, {"jobs": listed})
