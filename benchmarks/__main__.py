@@ -7,6 +7,13 @@ from importlib import import_module, metadata
 
 PARTS = {
     "kernels": "steps a second beside hand-written C, on one core and on all",
+    "samplers": "exact trees, matching sweeps and oracles on one core",
+    "volume": "volume sampling beside DPPy",
+    "verbs": "every verb on every model, at three sizes, from Python, the command line and a config",
+    "variants": "a step with weights, or on a dual, a minor or a sum, beside the plain one",
+    "startup": "small jobs, in multiples of importing JAX",
+    "files": "reading a million edges, and refusing absurd sizes",
+    "jobs": "sweeps of many jobs, and workers",
     "counts": "whole-process time to an accuracy, beside Graphillion and rejection sampling",
     "large": "mixing brackets of huge chains, exact analysis, and memory",
     "cases": "every reference count, under auto and mcmc (needs JAXMC_TRUTH)",

@@ -2,20 +2,18 @@
 
 import json
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.report import header, python, row, verdict
+from benchmarks.report import header, on_one_core, python, row, verdict
+from benchmarks.yardsticks import REPEATS, Yardstick
 
-YARDSTICK = Path(__file__).parent / "yardstick"
 BIG_PRIME = 2**31 - 1
 CHAINS_A_CORE = 1024
 CHAINS_ON_GPU = 1 << 17
-SECONDS, REPEATS = 0.6, 3
+SECONDS = 0.6
 # Chain, instance, and the goal on one core with AVX-512.
 ROWS = [
     *(("graphic", name, 10) for name in ("grid8", "grid16", "cubic200")),
@@ -65,15 +63,10 @@ def main() -> None:
     wide = "avx512f" in Path("/proc/cpuinfo").read_text()
     print("This processor has AVX-512." if wide else f"Without AVX-512 the goals are scaled by {AVX2_SHARE}.")
     header("chain", "instance", "C, steps/s", "one core / C", "goal", "", "all cores / C", "all / one")
-    with tempfile.TemporaryDirectory() as scratch:
-        program = Path(scratch, "yardstick")
-        subprocess.run(["cc", "-O3", "-march=native", "-o", program, YARDSTICK / "yardstick.c"], check=True)
-        subprocess.run([sys.executable, YARDSTICK / "instances.py", scratch], check=True)
+    with Yardstick.built() as yardstick:
         for chain, name, goal in ROWS:
-            path = str(next(Path(scratch).glob(f"{name}.*")))
             kind, parameter = ("linear", 2 if chain == "GF(2)" else BIG_PRIME) if chain in FIELDS else (chain, 1)
-            runs = (subprocess.check_output([program, kind, path, str(parameter), "0.3"]) for _ in range(REPEATS))
-            in_c = median(float(output.split()[0]) for output in runs)
+            path, in_c = yardstick.path(name), yardstick.rate(kind, name, parameter)
             one, every = (
                 python("-m", "benchmarks.kernels", chain, path, cores).output / in_c for cores in ("one", "all")
             )
@@ -92,6 +85,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[3] == "one":
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        os.environ["JAX_PLATFORMS"] = "cpu"
+        on_one_core()
     print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]))))

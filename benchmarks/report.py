@@ -20,6 +20,12 @@ def verdict(met: bool) -> str:
     return "met" if met else "missed"
 
 
+def on_one_core() -> None:
+    """Before JAX starts."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.environ["JAX_PLATFORMS"] = "cpu"
+
+
 class Run(NamedTuple):
     output: Any
     seconds: float
