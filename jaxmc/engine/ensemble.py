@@ -146,19 +146,40 @@ class Ensemble:
         self.states = [along_lanes(partial(np.take, indices=tile), whole) for tile in parents]
 
 
+class Fleet:
+    """An ensemble for each of `spans`. If they are `lasting`, they keep their states from one `run` to the next."""
+
+    def __init__(self, program: Program, seed: Seed, spans: list[range], lasting: bool = False) -> None:
+        self.program, self.seed, self.spans = program, seed, spans
+        self.kept = {span: list(map(np.array, Ensemble(program, seed, span).arrays)) for span in spans if lasting}
+
+    def run(self, task: Callable[[Ensemble], np.ndarray], out: np.ndarray, steps: int, cost: float) -> None:
+        """Fill the rows of `out`, one for each chain, from a pure `task` that makes `steps` of `cost` nanoseconds."""
+
+        def run(span: range) -> tuple[np.ndarray, list[np.ndarray]]:
+            ensemble = Ensemble(self.program, self.seed, span)
+            if self.kept:
+                ensemble.restore(self.kept[span])
+            return task(ensemble), list(map(np.array, ensemble.arrays if self.kept else []))
+
+        def record(span: range, found: tuple[np.ndarray, list[np.ndarray]]) -> None:
+            out[span.start : span.stop] = found[0]
+            for kept, array in zip(self.kept.get(span, []), found[1], strict=True):
+                kept[...] = array
+
+        states = [array for arrays in self.kept.values() for array in arrays]
+        accumulate(run, self.spans, record, out, *states, work=lambda span: len(span) * steps, cost=cost)
+
+
 def run_chains(chain: Chain, start: Any, seed: Seed, steps: int, out: np.ndarray) -> None:
     """Fill each row of `out` with the members of an independent chain after `steps` steps."""
     chains, elements = out.shape
     program = Program(chain, start, chains)
 
-    def run(span: range) -> np.ndarray:
-        ensemble = Ensemble(program, seed, span)
+    def run(ensemble: Ensemble) -> np.ndarray:
         ensemble.advance(steps)
         return ensemble.members(elements)
 
-    def record(span: range, members: np.ndarray) -> None:
-        out[span.start : span.stop] = members
-
     spans = program.blocks(range(chains), task_chains(steps * chain.cost + elements))
     with progress.stage("sampling", chains * steps):
-        accumulate(run, spans, record, out, work=lambda span: len(span) * steps, cost=chain.cost)
+        Fleet(program, seed, spans).run(run, out, steps, chain.cost)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
-MAX_PROGRAMS = 64  # a few MiB each
+MAX_PROGRAMS = 24  # about 6 MiB each
 _compiled = 0  # by jobs, since the last were let go
 
 
@@ -35,7 +35,7 @@ def _programs() -> int:
 def bounded_code() -> Iterator[None]:
     """JAX keeps every program that it has compiled, and a sweep goes through ever new shapes."""
     global _compiled
-    if _compiled > MAX_PROGRAMS:
+    if _compiled > MAX_PROGRAMS and _programs() > MAX_PROGRAMS:  # jobs that run at once count each other's
         import jax
 
         from jaxmc.engine.device import compiled

@@ -64,9 +64,11 @@ def _mark_positions(axes: Any, ticks: list[Any], numeric: bool) -> None:
         axes.set_xticks(places, [_short(ticks[place]) for place in places], rotation=30, ha="right", fontsize=7)
         axes.set_xlim(-0.5, len(ticks) - 0.5)
         return
-    if min(ticks) > 0 and max(ticks) >= 8 * min(ticks):
+    if min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
         axes.set_xscale("log")
         plots.plain_log_axis(axes.xaxis)
+    else:
+        axes.locator_params(axis="x", integer=all(type(tick) is int for tick in ticks))
     if len(ticks) <= MAX_TICKS:
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.set_xticks([], minor=True)

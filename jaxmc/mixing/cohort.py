@@ -10,9 +10,8 @@ from jax import Array, lax
 from jaxmc.chains.reference import Reference
 from jaxmc.engine import checkpoint, progress
 from jaxmc.engine.device import Lanes
-from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Program, Tiled, task_chains
+from jaxmc.engine.ensemble import CHUNK_NANOSECONDS, Chain, Ensemble, Fleet, Program, Tiled, task_chains
 from jaxmc.engine.lanes import pad, padded, pytree
-from jaxmc.engine.parallel import accumulate
 from jaxmc.engine.streams import Seed, Streams
 
 LOOKS = 32  # in one call
@@ -49,8 +48,7 @@ class Cohort:
         scorer = Scorer(walk.chain, np.stack([pad(row, width, np.int32) for row in directions]))
         self.program, self.seed, self.cost = Program(scorer, walk.start, chains), seed, walk.chain.cost
         self.shape, self.now = (len(directions), chains), 0
-        spans = self.program.blocks(range(chains)) if lasting else []
-        self.states = {span: list(map(np.array, Ensemble(self.program, seed, span).arrays)) for span in spans}
+        self.fleet = Fleet(self.program, seed, self.program.blocks(range(chains)), lasting) if lasting else None
 
     def scores(self, times: np.ndarray) -> np.ndarray:
         """[times, scores, chains], at ascending times from the last on."""
@@ -58,33 +56,25 @@ class Cohort:
         stops = np.union1d(times, np.arange(self.now, times[-1], chunk))
         strides, wanted, rows = np.diff(stops, prepend=self.now), np.isin(stops, times), np.searchsorted(times, stops)
         calls = np.flatnonzero(np.diff(stops // chunk) | np.diff(np.arange(len(stops)) // LOOKS)) + 1
+        directions, chains = self.shape
         parts = list(pairwise([0, *calls.tolist(), len(stops)]))
 
-        def run(span: range) -> tuple[np.ndarray, list[np.ndarray]]:
-            ensemble = Ensemble(self.program, self.seed, span)
-            table = np.zeros((len(times), self.shape[0], len(span)), np.int32)
-            if self.states:
-                ensemble.restore(self.states[span])
+        def run(ensemble: Ensemble) -> np.ndarray:
+            table = np.zeros((len(times), directions, len(ensemble.span)), np.int32)
 
             def call(part: tuple[int, int]) -> None:
                 own = slice(*part)
                 looks = len(strides[own])
                 found = ensemble.apply(_trace, pad([looks, *strides[own]], LOOKS + 1, np.int32))
                 table[rows[own][wanted[own]]] = found[:looks][wanted[own]]
-                progress.advance(int(strides[own].sum()) * len(span))
+                progress.advance(int(strides[own].sum()) * len(ensemble.span))
 
             checkpoint.repeat(call, parts, ensemble, table)
-            return table, list(map(np.array, ensemble.arrays if self.states else []))
+            return np.moveaxis(table, -1, 0)
 
-        def record(span: range, found: tuple[np.ndarray, list[np.ndarray]]) -> None:
-            scores[..., span.start : span.stop] = found[0]
-            for kept, array in zip(self.states.get(span, []), found[1], strict=True):
-                kept[...] = array
-
-        scores, chains = np.zeros((len(times), *self.shape), np.int32), self.shape[1]
-        spans = list(self.states) or self.program.blocks(range(chains), task_chains(steps * self.cost))
-        states = [array for arrays in self.states.values() for array in arrays]
+        scores = np.zeros((len(times), directions, chains), np.int32)
+        spans = self.program.blocks(range(chains), task_chains(steps * self.cost))
         with progress.stage("mixing", steps * chains):
-            accumulate(run, spans, record, scores, *states, work=lambda span: len(span) * steps, cost=self.cost)
+            (self.fleet or Fleet(self.program, self.seed, spans)).run(run, np.moveaxis(scores, -1, 0), steps, self.cost)
         self.now = int(times[-1])
         return scores
