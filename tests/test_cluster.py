@@ -203,9 +203,7 @@ def test_a_killed_run_goes_on_in_one_process_from_its_checkpoint(config, expecte
         wait_for(lambda: not any(map(is_alive, family)))
     assert not list(tmp_path.glob("jobs/sample*"))
     firsts, inside = [], checkpoint.Loop.inside
-    monkeypatch.setattr(
-        checkpoint.Loop, "inside", lambda *args, **more: firsts.append(args[1]) or inside(*args, **more)
-    )
+    monkeypatch.setattr(checkpoint.Loop, "inside", lambda loop, step: firsts.append(step) or inside(loop, step))
     jaxmc.run(config, tmp_path)
     assert firsts[1] > 0  # the first chunk of the first task
     assert results(tmp_path) == expected

@@ -23,7 +23,7 @@ T = TypeVar("T")
 Notes = dict[str, list[np.ndarray]]  # by a loop's place: the steps done, then its state
 
 NOTE_SECONDS = 15.0  # a crash loses at most three times this
-YOUNG = 1 / 30  # of the interval: a task that ends sooner is not worth notes of its own
+YOUNG = 1 / 30  # of the interval: a step that ends sooner is not worth notes of its own
 
 
 class Holder(Protocol):
@@ -70,9 +70,11 @@ class Checkpoint:
 
 
 class Scope(NamedTuple):
+    """A job, or one step of a loop."""
+
     checkpoint: Checkpoint
     place: str
-    begun: float  # when its task did
+    begun: float
     numbers: Iterator[int]  # of its loops
 
 
@@ -124,11 +126,11 @@ class Loop:
             else:
                 part.restore(arrays)
 
-    def inside(self, step: int, own_task: bool = False) -> AbstractContextManager[None]:
+    def inside(self, step: int) -> AbstractContextManager[None]:
         if not self.scope:
             return nullcontext()
-        begun = time.monotonic() if own_task else self.scope.begun
-        return setting(_scope, Scope(self.scope.checkpoint, f"{self.place}/{step}/", begun, itertools.count()))
+        place = f"{self.place}/{step}/"
+        return setting(_scope, Scope(self.scope.checkpoint, place, time.monotonic(), itertools.count()))
 
     def note(self, done: int) -> None:
         """The state is that after `done` steps, whose own loops need their notes no more."""

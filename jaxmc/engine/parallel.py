@@ -71,7 +71,7 @@ def accumulate(
 
     def run(batch: range) -> list[R]:
         own = partial(_each, task, [items[number] for number in batch])
-        with loop.inside(batch.start, own_task=True):
+        with loop.inside(batch.start):
             return cluster.finish(own) if cluster else own()
 
     def record(results: list[R]) -> None:
