@@ -70,8 +70,7 @@ class BasisChain(MatroidChain):
 
     @property
     def lanes(self) -> Lanes:
-        narrow = self.kernel.exchange_lanes
-        return Lanes(narrow, min(narrow, 16)) if self.weights is None else super().lanes
+        return self.kernel.exchange_lanes if self.weights is None else super().lanes
 
     def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
         streams, slot = below(streams, self.rank)

@@ -69,7 +69,7 @@ class Lanes(NamedTuple):
     """The widths of a tile that suit a CPU."""
 
     best: int = 64
-    least: int = 16
+    least: int = 64  # narrower only where it has been measured
     dear: bool = False  # a lane calls back to Python, so none is run for nothing
 
 

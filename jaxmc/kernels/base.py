@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.lanes import take
 from jaxmc.engine.streams import Streams
 
@@ -25,9 +26,9 @@ class Kernel(ABC):
     """
 
     @property
-    def exchange_lanes(self) -> int:
-        """The best tile on a CPU for unweighted `exchange`."""
-        return 64
+    def exchange_lanes(self) -> Lanes:
+        """The tiles that suit a CPU for unweighted `exchange`."""
+        return Lanes()
 
     @property
     @abstractmethod

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.edges import Edges
 from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put, pytree, static, take
 from jaxmc.engine.streams import Streams
@@ -49,8 +50,8 @@ class GraphicKernel(Kernel):
         return exchange_cost(len(self.graph.tails), self.vertices)
 
     @property
-    def exchange_lanes(self) -> int:
-        return 32 // index_type(self.vertices).itemsize  # one vector, so the shifts stay in registers
+    def exchange_lanes(self) -> Lanes:
+        return Lanes(32 // index_type(self.vertices).itemsize, 16)  # one vector, so the shifts stay in registers
 
     def elements(self, state: Forest) -> Array:
         return state.edges

@@ -1,5 +1,6 @@
 """How many steps of which chain give a sample: by a theorem, or by a coupling."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from jaxmc.theorems import proved_decay
 COUPLING_RISK = 0.05
 PATIENCE_NANOSECONDS = 1200e9  # on one core: for a coupling, or for the theorem's steps in its place
 UNPACK_BYTES = 1 << 18
-RIVAL_NANOSECONDS = 4000  # for each edge and each pair
+RIVAL_NANOSECONDS = 1500  # for each edge and each pair
 
 
 class Backing(NamedTuple):
@@ -78,9 +79,10 @@ def settle(model: Family, state: Sequence[int], epsilon: float, batch: int, chai
         return found
     walk, decay = reference(model, state, seed), proved_decay(model, state)
     if isinstance(model, Matchings):
-        if found := _coupled(model, walk, epsilon, PATIENCE_NANOSECONDS, seed.child("couple")):
+        by_proof = decay.steps(epsilon, batch) * max(chains, 32) * walk.chain.cost if decay else math.inf
+        if found := _coupled(model, walk, epsilon, min(by_proof, PATIENCE_NANOSECONDS), seed.child("couple")):
             return found
-        if decay is None or decay.steps(epsilon, batch) * max(chains, 32) * walk.chain.cost > PATIENCE_NANOSECONDS:
+        if by_proof > PATIENCE_NANOSECONDS:
             raise AccuracyError(
                 f"coupled chains do not meet soon enough to show a distance of {epsilon:.2g}, and no theorem does; "
                 "raise epsilon, or choose the number of steps yourself"
