@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax import lax
 from scipy.linalg import hilbert
+from strategies import disguised
 
 import jaxmc
 from jaxmc.kernels import real
@@ -23,14 +24,6 @@ NARROW = [
     [0, 0, 0, 1, 1, 0, 0, 0],
     [0, 0, 0, 0, TINY, 0, 1, 0],
 ]
-
-
-def disguised(matrix, seed=0):
-    """Rotated, so that no zero is left, and with rows and columns on scales far apart."""
-    generator, matrix = np.random.default_rng(seed), np.array(matrix, float)
-    rows, columns = matrix.shape
-    rotated = np.linalg.qr(generator.normal(size=(rows, rows)))[0] @ matrix
-    return 10 ** generator.uniform(-50, 50, (rows, 1)) * rotated * 10 ** generator.uniform(-200, 200, columns)
 
 
 def incidence(vertices):
@@ -57,6 +50,10 @@ def test_rounded_zeros_and_irrational_entries():
     for corners in (4, 6, 10):
         angles = 2 * np.pi * np.arange(corners) / corners
         assert number([np.cos(angles), np.sin(angles)]) == math.comb(corners, 2) - corners // 2
+    noisy = np.array(WHOLE) + (np.array(WHOLE) == 0) * np.random.default_rng(0).normal(0, 1e-16, (3, 8))
+    noisy = np.delete(noisy, 4, axis=1)  # a column of noise alone is a column on a small scale
+    for scales in (1, [[1e20], [1], [1e-9]], 10.0 ** np.arange(0, 210, 30)):
+        assert number(noisy * scales) == len(brute.bases(brute.matrix_rank(WHOLE, "rational"), 8))
     # The 15 axes through an icosahedron's edges: 6 planes hold five of them, and 10 hold three.
     golden = (1 + 5**0.5) / 2
     axes = [(2, 0, 0)] + [(golden, a, b / golden) for a in (1, -1) for b in (1, -1)]
@@ -106,6 +103,8 @@ def test_a_minor_within_rounding_of_singular_is_refused_where_it_matters():
     ):
         with pytest.raises(jaxmc.InputError, match=r"columns \[., .\] is a matter of rounding"):
             question()
+    with pytest.raises(jaxmc.InputError, match="matter of rounding"):  # a circuit, or a pair and a coloop
+        jaxmc.count(jaxmc.Bases(matroid.delete([1])))
 
 
 @pytest.mark.parametrize("dual", [False, True])

@@ -2,14 +2,22 @@
 
 import json
 import math
+import os
+import random
+import secrets
+import subprocess
+import sys
 from fractions import Fraction
+from itertools import product
 
+import brute
 import networkx as nx
 import numpy as np
 import pytest
 
 import jaxmc
 from benchmarks import cases
+from jaxmc.models import Volume
 
 SIMULATED = [
     "trees-multigraph12", "trees-disconnected", "forests-karate", "forests-K50-size25", "spanning-grid8x8-size80",
@@ -100,7 +108,42 @@ def test_matrices(awkward):
         assert abs(simulated.log_value - math.log(number(jaxmc.Bases(matroid)))) <= 4.5 * simulated.log_stderr
         return {"rank": matroid.rank(), "bases": number(jaxmc.Bases(matroid))}
 
-    for words, field in (("rounding noise", "rational"), ("well-conditioned", "rational"), ("0/1 matrix", 2)):
+    over_reals = product(("rounding noise", "well-conditioned"), ("rational", "real"))
+    for words, field in (*over_reals, ("0/1 matrix", 2)):
         matrix, _, answer = awkward(words)
         assert figures(matrix, field).items() <= answer.items()
     assert figures(matrix, "rational") == answer["over_Q"]
+    for field, key in ((2, "first_three_columns_rank_GF2"), ("rational", "first_three_columns_rank_Q")):
+        assert jaxmc.LinearMatroid(matrix, field).rank([0, 1, 2]) == answer[key]
+
+
+def test_a_small_volume(awkward):
+    matrix, _, answer = awkward("well-conditioned")
+    model, expected = Volume(matrix), answer["column_marginals"]
+    assert jaxmc.count(model).log_value / math.log(10) == pytest.approx(answer["log10_normaliser"], abs=1e-12)
+    assert jaxmc.marginals(model).value == pytest.approx(expected, abs=1e-14)
+    assert jaxmc.analyze(model).n_states == answer["bases"]
+    for steps in (None, 50):
+        members = np.asarray(jaxmc.sample(model, 10_000, steps, seed=0))
+        assert members.mean(axis=0) == pytest.approx(expected, abs=4.5 * 0.005)
+
+
+def test_samples_do_not_depend_on_the_hash_seed(awkward):
+    program = (
+        f"import jaxmc, networkx; model = jaxmc.SpanningTrees(networkx.Graph({awkward('hash seed')[0]}));"
+        "print(jaxmc.sample(model, 20, seed=0).to_dict()['samples'])"
+    )
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": hashing})
+        for hashing in "12"
+    )
+    assert first == second
+
+
+def test_successive_calls_give_fresh_samples(awkward, monkeypatch):
+    graph, _, answer = awkward("re-seeded")
+    monkeypatch.setattr(secrets, "randbits", random.Random(0).getrandbits)  # the fresh seeds, made repeatable
+    model, chance = jaxmc.SpanningTrees(graph), float(Fraction(answer["each_tree_probability"]))
+    law = dict.fromkeys(brute.bases(brute.graph_rank(graph), len(graph)), chance)
+    assert brute.fits(np.concatenate([jaxmc.sample(model, 1) for _ in range(200)]), law)
+    assert brute.fits(jaxmc.sample(model, 1000), law)

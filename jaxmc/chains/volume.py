@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.engine import masks
+from jaxmc.engine.device import Lanes
 from jaxmc.engine.ensemble import Chain
 from jaxmc.engine.lanes import LanesFirst, gather_lanes, members_of, once, pad, padded, pick, put, pytree, static, take
 from jaxmc.engine.streams import Seed, Streams, below, bernoulli, fork, uniform
@@ -210,6 +211,11 @@ class ProjectionSampler(Chain):
     @property
     def cost(self) -> float:
         return self.frame.cost + 100 + self.frame.vectors.shape[1] ** 2 / 5
+
+    @property
+    def lanes(self) -> Lanes:
+        """A small sample is over so soon that the calls would cost more than the work."""
+        return Lanes(best=int(np.clip(2**15 // len(self.frame.vectors), 64, 1024)))
 
     def _add(self, first: Array, done: Array, carry: tuple[Array, Array, Streams]) -> tuple[Array, Array, Streams]:
         elements, rows, streams = carry

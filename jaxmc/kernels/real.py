@@ -15,14 +15,19 @@ from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
 from jaxmc.engine import masks
+from jaxmc.engine.device import on_cpu
 from jaxmc.engine.lanes import LanesFirst, once, padded, pytree, static, take
+from jaxmc.engine.streams import Streams
 from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
 from jaxmc.kernels.tolerances import DEPENDENT, TOLERANCE
 
 FIT = 1e-15  # a solution's relative residual
 REFINEMENTS = 12  # at most; each gains four digits or more
 
-product = partial(jnp.einsum, precision=lax.Precision.HIGHEST)  # a GPU would round the factors to 11 bits
+
+def product(subscripts: str, *factors: Any) -> Array:
+    """By default a GPU rounds the factors to 11 bits. A CPU never does, but asking it not to selects slow code."""
+    return jnp.einsum(subscripts, *factors, precision=lax.Precision.DEFAULT if on_cpu() else lax.Precision.HIGHEST)
 
 
 def padded_rank(rank: int) -> int:
@@ -96,6 +101,8 @@ class Basis(NamedTuple):
     inverse: Array  # [lanes, slots, space]
     square: Array  # [lanes, slots, space]: the basis's vectors
     others: Array  # [lanes, others]
+    lengths: Array  # [lanes, slots]: of the inverse's rows
+    normal: Array | None = None  # the functional, where a step needs only one
 
     def coordinates(self, vector: Array) -> Array:
         return _refined(
@@ -104,14 +111,16 @@ class Basis(NamedTuple):
 
     def functional(self, values: Array) -> Array:
         """The one that has these values on the basis."""
+        if self.normal is not None:
+            return self.normal
         return _refined(
             partial(product, "lij,li->lj", self.inverse), partial(product, "lij,lj->li", self.square), values
         )
 
+    @property
     def heights(self) -> Array:
         """Of each slot's vector over the others; 0 for padding."""
-        sizes = _length(self.inverse)
-        return jnp.where(sizes > 0, 1 / sizes, 0)
+        return jnp.where(self.lengths > 0, 1 / self.lengths, 0)
 
     def exchanges(self, lane: Array) -> Array:
         """[slots, others]: which exchanges clear the tolerance, from one lane's whole tableau."""
@@ -131,7 +140,7 @@ class Line(NamedTuple):
 
 @pytree
 class RealKernel(TableauKernel):
-    """The entries are the two words of the inverse."""
+    """The entries are the two words of the flattened inverse, or within one step a `Basis` that its parts share."""
 
     vectors: Any  # two words of [elements, space], with a last element of zeros
     rank: Any
@@ -149,7 +158,7 @@ class RealKernel(TableauKernel):
         mixture = generator.uniform(0.5, 1, padded(len(basis))) * generator.choice([-1, 1], padded(len(basis)))
         words = _halves(filled(vectors.T, padded(size + 1), space), np)
         kernel = cls(words, np.uint32(rank), np.uint32(size - rank), mixture.astype(np.float32), dual)
-        return kernel, labelled(basis, others, tuple(map(LanesFirst, _halves(inverse, np))))
+        return kernel, labelled(basis, others, tuple(map(LanesFirst, _halves(inverse.ravel(), np))))
 
     @property
     def cost(self) -> float:
@@ -157,6 +166,8 @@ class RealKernel(TableauKernel):
         return 300 + 4 * space**2 + elements * (3 + space / 20)
 
     def _basis(self, state: Tableau) -> Basis:
+        if isinstance(state.entries, Basis):
+            return state.entries
         vectors = once(_doubles(*self.vectors))
 
         def real(elements: Array, count: Array) -> Array:
@@ -165,14 +176,29 @@ class RealKernel(TableauKernel):
 
         inside, outside = (state.columns, state.rows) if self.dual else (state.rows, state.columns)
         square = once(take(vectors, real(inside[: vectors.shape[1]], self.rank)))
-        inverse = once(_doubles(*(half.array for half in state.entries)))
-        return Basis(vectors, inverse, square, real(outside, self.corank))
+        flat = once(_doubles(*(half.array for half in state.entries)))
+        inverse, squares = (table.reshape(square.shape) for table in (flat, once(flat**2)))
+        lengths = jnp.sqrt(product("lij,j->li", squares, jnp.ones(vectors.shape[1])))
+        return Basis(vectors, inverse, square, real(outside, self.corank), lengths)
+
+    @_in_doubles
+    def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
+        basis = self._basis(state)
+        if not self.dual:
+            basis = basis._replace(normal=basis.functional(_only(basis.lengths.shape[1], slot).T * basis.heights))
+        return super().exchange(state._replace(entries=basis), slot, weights, streams)
+
+    @_in_doubles
+    def replace(
+        self, state: Tableau, spare: Array, slot: Array, weights: Array | None, streams: Streams
+    ) -> tuple[Any, Array, Array, Streams]:
+        return super().replace(state._replace(entries=self._basis(state)), spare, slot, weights, streams)
 
     @_in_doubles
     def line(self, state: Tableau, factors: Array, of_rows: bool) -> Line:
         """`factors` is [rows or columns, lanes], and the result [columns or rows, lanes]."""
         basis, of_slots = self._basis(state), of_rows != self.dual
-        heights, lanes = once(basis.heights()), lax.broadcasted_iota(jnp.uint32, basis.others.shape, 0)
+        heights, lanes = once(basis.heights), lax.broadcasted_iota(jnp.uint32, basis.others.shape, 0)
         factors = (factors[: heights.shape[1]] if of_slots else factors).T.astype(jnp.float64)
         factors = once(factors / jnp.maximum(_length(factors), TOLERANCE)[:, None])
         if of_slots:
@@ -183,7 +209,7 @@ class RealKernel(TableauKernel):
             spread = spread.set(factors, mode="promise_in_bounds", wrap_negative_indices=False)
             values = basis.coordinates(product("lf,fj->lj", spread, basis.vectors)) * heights
         # No column of the tableau is longer than the inverse. Only below that bound is a closer look needed.
-        sure = TOLERANCE * jnp.sqrt(1 + _length(basis.inverse.reshape(len(factors), -1)) ** 2)
+        sure = TOLERANCE * jnp.sqrt(1 + _length(basis.lengths) ** 2)
         reached = jnp.abs(values) > sure[:, None]
         doubtful = ((jnp.abs(values) > DEPENDENT) & ~reached).any(axis=1)
 
@@ -200,7 +226,7 @@ class RealKernel(TableauKernel):
     @_in_doubles
     def heights(self, state: Tableau) -> Array:
         """[slots, lanes]: what a slot's own element would have in its `line`."""
-        return self._basis(state).heights().T.astype(jnp.float32)
+        return self._basis(state).heights.T.astype(jnp.float32)
 
     def row_line(self, state: Tableau, slot: Array) -> Line:
         return self.line(state, _only(len(state.rows), slot), of_rows=True)
@@ -226,9 +252,9 @@ class RealKernel(TableauKernel):
         slot = jnp.where(active, slot.astype(jnp.uint32), np.uint32(space))
         vector = take(basis.vectors, jnp.take_along_axis(basis.others, column[:, None], axis=1, mode="clip")[:, 0])
         row = basis.functional(_only(space, slot).T.astype(jnp.float64))
-        row /= jnp.where(active, product("lj,lj->l", row, vector), 1)[:, None]
+        row *= jnp.where(active, 1 / product("lj,lj->l", row, vector), 0)[:, None]
         inverse = exchanged(basis.inverse, slot, row, product("lij,lj->li", basis.inverse, vector))
-        return tuple(map(LanesFirst, _halves(inverse, jnp)))
+        return tuple(map(LanesFirst, _halves(once(inverse).reshape(len(slot), -1), jnp)))
 
 
 def _only(rows: int, row: Array) -> Array:

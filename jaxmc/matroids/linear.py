@@ -1,6 +1,7 @@
 """Linear matroids, and those over a prime field or the rationals in exact arithmetic."""
 
 import math
+from abc import ABC
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -178,24 +179,21 @@ class Vectors(Matroid):
         return Built(*PrimeKernel.build(basis, others, tableau, prime), note)
 
 
-class LinearMatroid(Vectors):
+class LinearMatroid(ABC):  # noqa: B024
     """The columns 0, 1, … of `matrix` over `field`: a prime below 2³¹, "rational" or "real".
 
     Entries may be integers of any size, fractions or decimals. Over the rationals a float means its digits as
     printed. Over the reals, columns are dependent if a relative change of 1e-12 makes them so.
     """
 
-    def __new__(cls, matrix: Any = None, field: Any = None) -> Any:  # `copy` gives no arguments
-        if not is_real(field):
-            return super().__new__(cls)
+    def __new__(cls, matrix: Any, field: int | str) -> Matroid:
+        prime = None if is_real(field) else parse_field(field)
         rows, width = as_rows(matrix)
-        return RealVectors(Ground(range(width)), span(unit(scaled(rows, width).entries), precision_floor(matrix)))
-
-    def __init__(self, matrix: Any, field: int | str) -> None:
-        prime = parse_field(field)
-        rows, width = as_rows(matrix)
-        columns = [_integer_column([row[j] for row in rows], prime) for j in range(width)]
-        super().__init__(Ground(range(width)), columns, prime)
+        ground = Ground(range(width))
+        if prime is None:
+            return RealVectors(ground, span(unit(scaled(rows, width).entries), precision_floor(matrix)))
+        return Vectors(ground, [_integer_column([row[j] for row in rows], prime) for j in range(width)], prime)
 
 
+LinearMatroid.register(Vectors)
 LinearMatroid.register(RealVectors)

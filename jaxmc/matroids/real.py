@@ -5,7 +5,6 @@ makes it depend on them: its distance from their span, over the length of (its c
 alone, rounding moves it by about 1e-16 however ill-conditioned the others are.
 """
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -81,6 +80,13 @@ def doubt(columns: Any, clearance: float) -> InputError:
     )
 
 
+def pivoted(vectors: np.ndarray) -> Any:
+    """The triangle of a QR factorisation that always takes the farthest column next, and the columns' order."""
+    from scipy.linalg import qr
+
+    return qr(vectors, mode="r", pivoting=True)
+
+
 class Span(NamedTuple):
     vectors: np.ndarray  # [rank, elements]
     basis: list[int]  # a well-conditioned one
@@ -88,20 +94,17 @@ class Span(NamedTuple):
 
 def span(vectors: np.ndarray, independent: float = INDEPENDENT) -> Span:
     """The same columns in as many coordinates as their rank, which must be beyond doubt."""
-    from scipy.linalg import qr
-
     if not vectors.any():
         return Span(vectors[:0], [])
-    found: Any = qr(vectors, mode="r", pivoting=True)
-    triangle, order = found
+    triangle, order = pivoted(vectors)
     distances = np.append(np.abs(triangle.diagonal()), 0)
     rank = int((distances > TOLERANCE).argmin())
     kept, dropped = np.linalg.svdvals(triangle[:rank, :rank]).min(initial=1), distances[rank]
     if dropped > DEPENDENT or kept < max(independent, LEAST_GAP * dropped):
-        sure = int((distances > independent).argmin())
+        least, most = (int((distances > floor).argmin()) for floor in (independent, DEPENDENT))
         raise InputError(
-            f"the rank of the matrix is a matter of rounding: a relative change of "
-            f"{dropped if dropped > DEPENDENT else kept:.0e} alters it, from about {max(sure, 1)} on; {ADVICE}"
+            f"the rank of the matrix is a matter of rounding: it is about {min(least, most - 1)} to {most}, and a "
+            f"relative change of {dropped if dropped > DEPENDENT else kept:.0e} alters it; {ADVICE}"
         )
     return Span(triangle[:rank, np.argsort(order)], order[:rank].tolist())
 
@@ -156,9 +159,17 @@ class RealVectors(Matroid):
         tableau = np.linalg.solve(square, self.vectors)
         return np.abs(tableau) / lengths(np.linalg.inv(square).T)[:, None] / np.hypot(1, lengths(tableau))
 
+    def _doubt(self, basis: list[int], slot: int, element: int, clearances: np.ndarray) -> InputError:
+        return doubt(self.ground.named(sorted([*basis[:slot], element, *basis[slot + 1 :]])), clearances[slot, element])
+
     def components(self) -> list[np.ndarray]:
-        slots, elements = np.nonzero(self._exchanges(self.sturdy_basis) > DEPENDENT)
-        return groups(merged_vertices(len(self), np.stack([np.array(self.sturdy_basis, int)[slots], elements], axis=1)))
+        basis = np.array(self.sturdy_basis, int)
+        clearances = self._exchanges(self.sturdy_basis)
+        slots, elements = np.nonzero(clearances >= INDEPENDENT)
+        part = merged_vertices(len(self), np.stack([basis[slots], elements], axis=1))
+        for slot, element in np.argwhere((clearances > DEPENDENT) & (part[basis, None] != part)).tolist():
+            raise self._doubt(self.sturdy_basis, slot, element, clearances)
+        return groups(part)
 
     def parallel_classes(self, dual: bool = False) -> list[np.ndarray]:
         """Parallel columns are parallel in a random plane too, which leaves few classes to check."""
@@ -188,9 +199,8 @@ class RealVectors(Matroid):
             unsure = np.argwhere((clearances > DEPENDENT) & (clearances < INDEPENDENT))
             doubtful, seen = doubtful + len(unsure), seen + int((clearances > DEPENDENT).sum())
             for slot, element in unsure[:1].tolist():
-                columns = sorted([*basis[:slot], element, *basis[slot + 1 :]])
-                example = doubt(self.ground.named(columns), clearances[slot, element])
-        return example if doubtful > math.floor(DOUBTFUL_SHARE * seen) else None
+                example = self._doubt(basis, slot, element, clearances)
+        return example if doubtful > DOUBTFUL_SHARE * seen else None
 
     def build(self, basis: np.ndarray, held: int, seed: "Seed", dual: bool = False) -> Built:
         from jaxmc.kernels.real import RealKernel

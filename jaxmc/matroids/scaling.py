@@ -8,6 +8,7 @@ from flint import fmpq
 from jaxmc import checks
 from jaxmc.errors import InputError
 
+LEVEL_BITS = 10  # entries this close are of one size
 SMALL_BITS = 27  # an entry this far below the largest of its column has lost half its digits to any sum
 ROUNDING_BITS = (43, 66)  # what rounding leaves of a zero: from 1e-13 to 1e-20 of its neighbours
 
@@ -45,9 +46,8 @@ def _levelled(sizes: np.ndarray) -> np.ndarray:
     present = np.isfinite(sizes)
     known, shares = np.where(present, sizes, 0), present / np.maximum(present.sum(axis=0), 1)
     if len(sizes) > sizes.shape[1]:  # solve on the shorter side
-        return (known - present * _levelled(sizes.T).T).sum(axis=1, keepdims=True) / np.maximum(
-            present.sum(axis=1, keepdims=True), 1
-        )
+        rest = known - present * _levelled(sizes.T).T
+        return (rest.sum(axis=1) / np.maximum(present.sum(axis=1), 1))[:, None]
     laplacian = np.diag(present.sum(axis=1)) - shares @ present.T
     return np.linalg.lstsq(laplacian, known.sum(axis=1) - shares @ known.sum(axis=0), rcond=1e-12)[0][:, None]
 
@@ -58,12 +58,32 @@ def _depths(sizes: np.ndarray, row_sizes: np.ndarray) -> tuple[np.ndarray, np.nd
     return row_sizes, _tops(sizes - row_sizes, 0) - (sizes - row_sizes)
 
 
-def _refuse_promoted_noise(sizes: np.ndarray, depths: np.ndarray) -> None:
-    """An entry that is tiny in its row and in its column may be a rounded zero, or both may be in other units."""
-    faintness = np.minimum(_tops(sizes, 0), _tops(sizes, 1)) - sizes
-    promoted = (faintness > SMALL_BITS) & (depths < ROUNDING_BITS[0])
-    if promoted.any() and ROUNDING_BITS[0] < faintness[promoted].min() <= faintness[promoted].max() < ROUNDING_BITS[1]:
-        row, column = np.argwhere(promoted)[0]
+def _balanced_rows(sizes: np.ndarray) -> np.ndarray:
+    """Least squares undoes any scaling of the rows, but is led astray by entries that are small at every scale.
+
+    Rounded zeros are such entries. Where they show, the rows are only scaled by their largest entries.
+    """
+    by_rows = _tops(sizes, 1)
+    has_even_columns = _tops(sizes - by_rows, 0).min(initial=0) > -SMALL_BITS
+    plain_rows, plain = _depths(sizes, by_rows * has_even_columns)
+    fitted_rows, fitted = _depths(sizes, _levelled(sizes))
+    plain_small, fitted_small = (np.isfinite(sizes) & (depths > SMALL_BITS) for depths in (plain, fitted))
+    raised = plain_small & (fitted < ROUNDING_BITS[0])
+    raises_noise = raised.any() and plain[raised].min() > ROUNDING_BITS[0] and np.median(fitted[raised]) > LEVEL_BITS
+    if raises_noise or 2 * fitted_small.sum() >= max(plain_small.sum(), 1):
+        return plain_rows
+    _refuse_two_readings(sizes, fitted)
+    return fitted_rows
+
+
+def _refuse_two_readings(sizes: np.ndarray, depths: np.ndarray) -> None:
+    """An entry near 1e-16 of both its row and its column may be a rounded zero, though scaling can make it large."""
+    neighbours = np.minimum(_tops(sizes, 0), _tops(sizes, 1))
+    faintness, is_ordinary = neighbours - sizes, neighbours > sizes.max(initial=-np.inf) - LEVEL_BITS
+    raised = (faintness > SMALL_BITS) & (depths < ROUNDING_BITS[0])
+    like_noise = (ROUNDING_BITS[0] < faintness) & (faintness < ROUNDING_BITS[1]) & is_ordinary
+    if raised.any() and like_noise[raised].all():
+        row, column = np.argwhere(raised)[0]
         raise InputError(
             f"the matroid is a matter of rounding: the entry [{row}, {column}] may be a rounded zero, or its row and "
             "its column may both be on a small scale; write 0, or rescale the row"
@@ -71,14 +91,9 @@ def _refuse_promoted_noise(sizes: np.ndarray, depths: np.ndarray) -> None:
 
 
 def scaled(rows: list[list[Any]], width: int) -> Scaled:
-    """The scale of a column has no effect on `entries`, up to powers of two for the rows."""
     mantissas, bits = _split(rows, width)
     with np.errstate(divide="ignore"):
         sizes = np.log2(np.abs(mantissas)) + bits
-    # Least squares undoes any scaling of the rows, but is led astray by entries that are small at every scale.
-    fitted, plain = _depths(sizes, _levelled(sizes)), _depths(sizes, np.zeros((len(rows), 1)))
-    fitted_small, plain_small = ((np.isfinite(sizes) & (depths > SMALL_BITS)).sum() for _, depths in (fitted, plain))
-    row_sizes, depths = fitted if 2 * fitted_small < max(plain_small, 1) else plain
-    _refuse_promoted_noise(sizes, depths)
-    row_bits, column_bits = row_sizes.astype(int), np.ceil(_tops(sizes - row_sizes, 0)).astype(int)
+    row_bits = _balanced_rows(sizes).astype(int)
+    column_bits = np.ceil(_tops(sizes - row_bits, 0)).astype(int)
     return Scaled(np.ldexp(mantissas, bits - row_bits - column_bits), row_bits[:, 0], column_bits[0])

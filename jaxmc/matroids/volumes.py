@@ -16,6 +16,7 @@ from jaxmc.matroids.real import (
     doubt,
     independent_columns,
     lengths,
+    pivoted,
     precision_floor,
     span,
     unit,
@@ -25,6 +26,7 @@ from jaxmc.matroids.scaling import scaled
 ROUNDOFF = 2.0**-53
 LN2 = math.log(2)
 START_CLEARANCE = 1e-8
+EVEN_BITS = 8
 
 
 class Whitened(NamedTuple):
@@ -34,27 +36,31 @@ class Whitened(NamedTuple):
     error: float  # of the logarithm, from rounding
 
 
-def whitened(vectors: np.ndarray, bits: np.ndarray) -> Whitened:
-    """Of the columns vectors · 2^bits, which have full row rank.
-
-    What rounding leaves of a long dependent column could outweigh the short ones, so it is set to zero.
-    """
-    elimination, logs = Elimination(vectors), []
+def _graded_tableau(vectors: np.ndarray, bits: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """What rounding leaves of a long dependent column could outweigh the short ones, so it is set to zero."""
+    elimination = Elimination(vectors)
     for _ in vectors:
         clearances = elimination.clearances()
         elimination.residuals[:, clearances <= TOLERANCE] = 0
         with np.errstate(divide="ignore"):
-            heights = np.log(lengths(elimination.residuals)) + LN2 * bits
-        if clearances[column := int(heights.argmax())] < INDEPENDENT:
+            column = int((np.log2(lengths(elimination.residuals)) + bits).argmax())
+        if clearances[column] < INDEPENDENT:
             raise doubt(sorted([*elimination.taken, column]), clearances[column])
         elimination.take(column)
-        logs.append(2 * heights[column])
-    basis = elimination.taken
-    tableau = np.ldexp(elimination.coefficients, bits - bits[basis, None])
+    return elimination.taken, elimination.coefficients
+
+
+def whitened(vectors: np.ndarray, bits: np.ndarray) -> Whitened:
+    """Of the columns vectors · 2^bits, which have full row rank."""
+    if bits.size and bits.max() - bits.min() <= EVEN_BITS:  # LAPACK is far quicker, and rounding then does no harm
+        basis = pivoted(np.ldexp(vectors, bits - bits.max()))[1][: len(vectors)].tolist()
+        tableau = np.linalg.solve(vectors[:, basis], vectors)
+    else:
+        basis, tableau = _graded_tableau(vectors, bits)
+    tableau, square = np.ldexp(tableau, bits - bits[basis, None]), vectors[:, basis]
     triangle = np.linalg.qr(tableau.T, mode="r")
-    inverse = np.linalg.inv(vectors[:, basis])
-    logs += (2 * np.log(np.abs(triangle.diagonal()))).tolist()
-    error = 16 * ROUNDOFF * (len(basis) * np.linalg.norm(inverse) + len(bits) ** 0.5 + np.abs(logs).sum())
+    logs = 2 * np.r_[np.linalg.slogdet(square)[1], LN2 * bits[basis], np.log(np.abs(triangle.diagonal()))]
+    error = 16 * ROUNDOFF * (len(basis) * np.linalg.norm(np.linalg.inv(square)) + len(bits) ** 0.5 + np.abs(logs).sum())
     return Whitened(np.linalg.solve(triangle.T, tableau), basis, math.fsum(logs), float(error))
 
 
