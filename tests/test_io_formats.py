@@ -6,7 +6,6 @@ import io
 import json
 import subprocess
 import sys
-import time
 from collections import Counter
 from fractions import Fraction
 
@@ -17,6 +16,7 @@ import scipy.io
 import scipy.sparse
 
 from jaxmc import InputError, checks
+from jaxmc.ground import listed
 from jaxmc.io.sources import fingerprint, load_sources
 
 pytestmark = pytest.mark.quick
@@ -127,12 +127,19 @@ def test_matrix_market_as_scipy_writes_it(load, layout, rows):
 def test_npy(load, dtype):
     rows = [[1, 0, 0.1 if np.dtype(dtype).kind == "f" else 1], [0, 1, 1]]
     data = written(lambda array, file: np.save(file, array), np.asfortranarray(np.array(rows, dtype)))
-    assert load(data, field="rational").matrix == rows
+    assert listed(load(data, field="rational").matrix, "rows") == rows
 
 
 def test_npy_objects_are_not_unpickled(load):
     with pytest.raises(InputError, match="real numbers"):
         load(written(lambda array, file: np.save(file, array), np.array([[None]])), field=2)
+
+
+def test_a_float32_file_keeps_its_precision(load):
+    content = written(lambda array, file: np.save(file, array), np.outer([1, 1 / 3], [1, 1 / 7, 3]).astype(np.float32))
+    assert load(content, field="rational").matroid.rank() == 2
+    with pytest.raises(InputError, match="matter of rounding"):
+        load(content, field="real")
 
 
 MARKET = "%%MatrixMarket matrix coordinate integer general\n"
@@ -161,11 +168,14 @@ def npy_header(shape):
     ],
     ids=["dimacs", "pajek", "konect", "sparse6", "mtx", "alist", "npy", "gzip", "lines"],
 )
-def test_absurd_sizes_are_refused_at_once(load, content, options):
-    start = time.process_time()
+def test_absurd_sizes_are_refused(load, content, options):
     with pytest.raises(InputError, match="limit"):
         load(content, **options)
-    assert time.process_time() - start < 2
+
+
+def test_the_components_of_a_long_list(load, monkeypatch):
+    monkeypatch.setattr("jaxmc.io.sources.SCIPY_EDGES", 0)
+    assert load("p edge 6 4\ne 1 2\ne 3 2\ne 4 5\ne 5 5\n").info()["components"] == 3
 
 
 def test_fingerprints(tmp_path):

@@ -42,7 +42,7 @@ VALID = {
     "array.npy": npy(np.eye(2)),
     "packed.gz": gzip.compress(b"0 1\n1 2\n", mtime=0),
 }
-OPTIONS = [{}, {"weighted": True, "repeated": "merge"}, {"field": "rational"}, {"field": 2}] + [
+OPTIONS = [{}, {"weighted": True, "repeated": "merge"}, {"field": "rational"}, {"field": 2}, {"field": "real"}] + [
     {"format": format} for format in ("adjacency", "edgelist")
 ]
 PIECES = [bytes([byte]) for byte in b"\n\r\t ,;:\"'#%*[]{}<>-./0129e~\0\xff"]

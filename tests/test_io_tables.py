@@ -85,6 +85,21 @@ def test_one_matrix_however_it_is_saved(load, text):
     assert [fractions(row) for row in load(text, field="rational").matrix] == [[1, 0, -0.5], [0, 1, 2]]
 
 
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ("1,0,\n0,2,\n", ["the last column is empty"]),
+        ("1\t0\t\t\n0\t2\t\t\n", ["the last 2 columns are empty"]),
+        (";1;0;\n;0;2; \n", ["the first column is empty", "the last column is empty"]),
+        ("1,0\n,,,\n0,2\n", []),
+    ],
+)
+def test_empty_columns_are_not_dropped_silently(load, text, notes):
+    source = load(text, field="real")
+    assert source.matrix == [[1, 0], [0, 2]]
+    assert [note.split(",")[0] for note in source.notes] == notes
+
+
 def test_entries_are_not_rounded(load):
     big = 10**30
     assert load(f"{big} {big + 1} 0\n{big + 1} {big + 2} 0\n", field="rational").info()["rank"] == 2

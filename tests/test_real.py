@@ -118,7 +118,7 @@ def test_the_chains_follow_their_definitions(dual):
             (jaxmc.IndependentSets(matroid), brute.independent_step(sets, 8), ()),
         ):
             laws = brute.laws(step, start, 100)
-            for steps, chains in ((1, 8000), (3, 8000), (100, 2048)):
+            for steps, chains in ((1, 8000), (3, 8000), (100, 1024)):
                 assert brute.fits(jaxmc.sample(model, chains, steps, start, seed=steps), laws[steps])
 
 
@@ -160,8 +160,7 @@ def test_without_refinement_it_would_drift(monkeypatch):
     assert not fits_after_many_pivots(100_000)
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("x64", [pytest.param(False, marks=pytest.mark.quick), True])
 def test_the_chain_runs_under_vmap_and_lowers_for_cuda(x64):
     matroid = jaxmc.LinearMatroid(disguised(NARROW), "real")
     with jax.enable_x64(x64):

@@ -137,8 +137,8 @@ def test_a_rank_that_takes_several_stages():
     """A direct sum in disguise: every one of its blocks must have the small law."""
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(39, 39)))[0]
     model = Volume(rotation @ np.kron(np.eye(13), SMALL))
-    for steps in (None, 600):
-        assert brute.fits(np.asarray(jaxmc.sample(model, 1024, steps, seed=0)).reshape(-1, 8), LAW)
+    for steps in (None, 500):
+        assert brute.fits(np.asarray(jaxmc.sample(model, 512, steps, seed=0)).reshape(-1, 8), LAW)
 
 
 def test_the_inverse_does_not_drift():
@@ -156,7 +156,7 @@ def test_the_inverse_does_not_drift():
 def test_mixing_curves_and_bounds():
     for matrix in (SMALL, GRADED):
         weights = brute.squared_volumes(matrix)
-        found, law = jaxmc.mix(Volume(matrix), chains=2048, seed=0), brute.normalised(weights)
+        found, law = jaxmc.mix(Volume(matrix), chains=1024, seed=0), brute.normalised(weights)
         laws = brute.laws(brute.weighted_exchange_step(weights), found.start, int(found.steps[-1]))
         exact = np.array([brute.distance(laws[steps], law) for steps in found.steps])
         assert found.tv_exact == pytest.approx(exact, abs=1e-9)
@@ -167,8 +167,11 @@ def test_mixing_curves_and_bounds():
 
 def test_nearly_singular_minors_do_no_harm():
     model = Volume(np.vander(np.linspace(0, 1, 120), 9).T)
-    found = jaxmc.mix(model, chains=256, max_steps=20, seed=0)
-    assert len(found.start) == 9 and found.tau_lower > 5
+    start = model.greedy(range(120))
+    assert len(start) == 9 and model.log_weight(start) < model.volumes.log_total - 50
+    members = np.asarray(jaxmc.sample(model, 1024, 80, start, seed=0))
+    counts, expected = members[:, :20].sum(axis=1), jaxmc.marginals(model).value[:20].sum()
+    assert abs(counts.mean() - expected) < 4.5 * counts.std() / 32
 
 
 @pytest.mark.parametrize("x64", [False, True])

@@ -1,8 +1,8 @@
 """Edge lists: plain, SNAP, KONECT, and CSV or TSV with a header."""
 
 import re
-from itertools import chain
 from operator import itemgetter
+from typing import Any
 
 from jaxmc import checks
 from jaxmc.errors import InputError
@@ -25,22 +25,21 @@ def read_edge_list(table: Table, stated: bool) -> Edges:
     tail, head, weight = choose_columns(table, header, width)
     # Between spaces, a short row may lack any of its cells; elsewhere it lacks the last.
     table.require_width(max(tail, head) + 1 if table.separator else width, width)
-    edges = Edges(
-        list(map(itemgetter(tail, head), table.rows)), table.lines, notes=table.notes, separator=table.separator
-    )
+    pairs: list[Any] = table.rows if (tail, head, width) == (0, 1, 2) else list(map(itemgetter(tail, head), table.rows))
+    edges = Edges(pairs, table.lines, notes=table.notes, separator=table.separator)
     edges.undirected = _says_undirected(table, header)
     if weight is not None:
         cells = [row[weight] if weight < len(row) else "" for row in table.rows]
         edges.weights = _weights(table, cells, header, stated)
     table.rows = []  # a long list needs the memory
-    names = {name: name for name in checked_names(edges, stated)}
+    names = checked_names(edges, stated)
     _check_comments(table, names)
     if _konect_kind(table):
         _name_konect(edges, table, names)
     else:
         if not (header or stated):
             check_first_row(edges)
-        edges.rename(names)
+        edges.name(names)
         _note_snap_counts(edges, table)
     return edges
 
@@ -91,7 +90,7 @@ def _may_be_matrix(rows: list[Row], width: int) -> bool:
     return is_symmetric or is_hollow or edges_never_meet
 
 
-def _check_comments(table: Table, names: dict[str, str]) -> None:
+def _check_comments(table: Table, names: list[str]) -> None:
     """Where names start with # or %, so do some of the edges' lines."""
     marks = {name[0] for name in names} if table.comments else set()
     for line, comment in table.comments:
@@ -112,26 +111,26 @@ def _konect_kind(table: Table) -> str | None:
     return found[1] if found else None
 
 
-def _name_konect(edges: Edges, table: Table, names: dict[str, str]) -> None:
+def _name_konect(edges: Edges, table: Table, names: list[str]) -> None:
     """KONECT may declare `% edges rows columns`, and numbers the two sides of a bipartite graph apart."""
     sides = ("L", "R") if _konect_kind(table) == "bip" else ("", "")
     if sides[0]:
         edges.pairs = [(f"L{u}", f"R{v}") for u, v in edges.pairs]
         edges.notes.append("the graph is bipartite: its vertices are named L1, L2, ... and R1, R2, ...")
-        names = {name: name for name in chain.from_iterable(edges.pairs)}
+        names = edges.find_vertices()
     for line, comment in table.comments[1:2]:
         if len(words := comment[1:].split()) == 3 and all(map(str.isdecimal, words)):
             if (count := natural(words[0], line, "the number of edges")) != len(edges.pairs):
                 raise LineError(line, f"{count:,} edges are declared, but the file has {len(edges.pairs):,}")
             sizes = {side: declared_count(word, line, "vertices") for side, word in zip(sides, words[1:], strict=True)}
             declared = [f"{side}{number}" for side, size in sizes.items() for number in range(1, size + 1)]
-            if names.keys() <= set(declared):
-                names = {name: name for name in declared}
-            elif len(names) != len(declared):
+            if set(names) <= set(declared):
+                return edges.rename({name: name for name in declared})
+            if len(names) != len(declared):
                 edges.notes.append(
                     f"line {line} declares {len(declared):,} vertices, but the edges name {len(names):,}"
                 )
-    edges.rename(names)
+    return edges.name(names)
 
 
 def _note_snap_counts(edges: Edges, table: Table) -> None:

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import sys
 import zlib
 from pathlib import Path
@@ -13,6 +12,7 @@ MAX_FILE_BYTES = 256 << 20
 MAX_LINES = 10_000_000
 MAX_GRAPHS = 300_000
 STANDARD_INPUT = "-"
+INVISIBLE = [*map(chr, (*range(9), *range(14, 32))), "\u200b", "\ufeff"]
 
 
 class LineError(InputError):
@@ -57,8 +57,8 @@ def as_text(data: bytes) -> str:
     if text.count("\n") > MAX_LINES:
         raise InputError(f"there are more lines than the limit of {MAX_LINES:,}")
     # Left in, an invisible character would make two vertices of one.
-    if found := re.search("[\0-\x08\x0e-\x1f\u200b\ufeff]", text):
-        raise LineError(line_at(text, found.start()), f"holds the invisible character {found[0]!r}; {advice}")
+    if places := [place for place in map(text.find, INVISIBLE) if place >= 0]:
+        raise LineError(line_at(text, min(places)), f"holds the invisible character {text[min(places)]!r}; {advice}")
     return text
 
 

@@ -41,7 +41,7 @@ def read_matrix(table: Table, stated: bool = False, sized: bool = False) -> Matr
 def _take_titles(table: Table, width: int) -> Row:
     """Take off the rows of text above the numbers. The last is returned if it names the columns."""
     header: Row = ()
-    while len(table.rows) > 1 and len(table.notes) < TITLE_ROWS:
+    for _ in range(min(len(table.rows) - 1, TITLE_ROWS)):
         row = table.rows[0]
         numbers = sum(bool(is_number(cell)) for cell in row)
         counts_columns = row[1:] in (tuple(map(str, range(len(row) - 1))), tuple(map(str, range(1, len(row)))))

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.errors import InputError
-from jaxmc.ground import listed
 from jaxmc.io.files import LineError, word_lines
 from jaxmc.io.numerals import declared_count, exact_values, is_zero, natural
 from jaxmc.io.records import Edges, Matrix
@@ -149,4 +148,6 @@ def read_npy(data: bytes) -> Matrix:
     if not np.isfinite(array).all():
         row, column = np.argwhere(~np.isfinite(array))[0]
         raise InputError(f"the entry [{row}, {column}] is {array[row, column]}, which is not a finite number")
-    return Matrix(listed(array.astype(int) if dtype.kind == "b" else array, "a matrix") or array)
+    if dtype.kind == "f":  # the reals must know the entries' precision
+        return Matrix(array)
+    return Matrix((array.astype(int) if dtype.kind == "b" else array).tolist() or array)

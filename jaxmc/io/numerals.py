@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from jaxmc import checks
@@ -38,7 +39,9 @@ def exact_values(
     def fault(cell: str, cause: str) -> InputError:
         return InputError(f"{place(cells.index(cell))}: {cause}")
 
-    values: dict[str, Any] = dict.fromkeys(cells)
+    # Most decimals need no more than this look, and stay as they are.
+    is_plain = re.compile(rf"{'-?' * signed}[0-9]+\.[0-9]{{1,999}}(?:[eE][-+]?[0-9]{{1,3}})?").fullmatch
+    values: dict[str, Any] = dict.fromkeys(filterfalse(is_plain, cells))
     for cell in values:
         if not is_number(cell):
             found = f"is {checks.shown(cell)}, which is not a number" if cell else "is missing"
@@ -50,11 +53,11 @@ def exact_values(
             except InputError as error:
                 raise fault(cell, str(error)) from None
     if commas := [cell for cell in values if "," in cell]:
-        if point := next((cell for cell in values if "." in cell), None):
+        if point := next((cell for cell in cells if "." in cell), None):
             raise fault(commas[0], f"{commas[0]!r} has a decimal comma, but {point!r} has a point; use one of them")
         if all(map(may_be_thousands, commas)):
             raise fault(commas[0], f"the comma in {commas[0]!r} may mark decimals or thousands; add a 0 or take it out")
     # Spreadsheets separate cells by semicolons in the countries where a point marks thousands.
-    if separator == ";" and (points := [cell for cell in values if "." in cell]) and all(map(may_be_thousands, points)):
+    if separator == ";" and (points := [cell for cell in cells if "." in cell]) and all(map(may_be_thousands, points)):
         raise fault(points[0], f"the point in {points[0]!r} may mark decimals or thousands; add a 0 or take it out")
-    return [values[cell] for cell in cells]
+    return list(map(values.get, cells, cells))

@@ -1,8 +1,10 @@
 """What a reader found in a file, and the rule on repeated edges that makes a graph of it."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress
+from functools import cached_property
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ class Edges:
     undirected: bool = False  # the file says so: then an edge given in reverse is one more edge
     multigraph: bool = False  # the file leaves no doubt that each record is an edge
     notes: list[str] = field(default_factory=list)
+    known_ends: np.ndarray | None = None  # while `vertices` is as `find_vertices` left it
 
     def add(self, line: int, u: Any, v: Any, weight: str = "") -> None:
         self.pairs.append((u, v))
@@ -48,18 +51,31 @@ class Edges:
     def shown(self, edge: int) -> str:
         return checks.shown(" to ".join(map(str, self.pairs[edge])))
 
+    def find_vertices(self) -> list[Any]:
+        """Those in the pairs, in order. Looking up every end is slow, so this pass numbers them too."""
+        number: dict[Any, int] = defaultdict(count().__next__)
+        self.known_ends = self._numbered(number)
+        self.vertices = list(number)
+        return self.vertices
+
+    def _numbered(self, number: dict[Any, int]) -> np.ndarray:
+        return np.fromiter(map(number.__getitem__, chain.from_iterable(self.pairs)), np.int64).reshape(-1, 2)
+
     def rename(self, names: dict[Any, Any]) -> None:
-        """Give every vertex its name, as an integer if all the names are integers."""
-        self.vertices, given = list(names), list(names.values())
-        self.names = (
-            list(map(int, given)) if all(isinstance(name, str) and is_integer(name) for name in given) else given
-        )
+        self.vertices, self.known_ends = list(names), None
+        self.name(list(names.values()))
+
+    def name(self, names: list[Any]) -> None:
+        """Give each of `vertices` its name, as an integer if all the names are integers."""
+        are_integers = all(isinstance(name, str) and is_integer(name) for name in names)
+        self.names = list(map(int, names)) if are_integers else names
 
     def ends(self) -> np.ndarray:
         """The places in `vertices` of each edge's ends."""
-        number = dict(zip(self.vertices, range(len(self.vertices)), strict=True))
+        if self.known_ends is not None:
+            return self.known_ends
         try:
-            return np.fromiter(map(number.__getitem__, chain.from_iterable(self.pairs)), np.int64).reshape(-1, 2)
+            return self._numbered(dict(zip(self.vertices, count(), strict=False)))
         except KeyError as error:
             edge = next(edge for edge, pair in enumerate(self.pairs) if error.args[0] in pair)
             raise InputError(f"{self.place(edge)}: the vertex {checks.shown(error.args[0])} is not declared") from None
@@ -87,18 +103,29 @@ def as_weighted_graph(edges: Edges, repeated: str | None, weighted: bool) -> tup
             _check_merged_weights(edges, weights, np.flatnonzero(~kept).tolist(), twin)
             weights = list(compress(weights, kept.tolist()))
         ends, twin = ends[kept], twin[kept]
-    return _labelled(list(edges.names or edges.vertices), ends, twin), weights
+    names = list(edges.names or edges.vertices)
+    return Graph(names, ends, _NamedEdges(names, ends, twin)), weights
 
 
-def _labelled(names: list[Hashable], ends: np.ndarray, twin: np.ndarray) -> Graph:
-    """Edges are named as networkx names them: (u, v), or (u, v, key) if any are parallel."""
-    columns = np.fromiter(names, object, len(names))[ends.T].tolist()
-    order = np.argsort(twin, kind="stable")
-    keys = np.empty_like(order)
-    keys[order] = np.arange(len(order)) - np.searchsorted(twin[order], twin[order])
-    if keys.any():
-        columns.append(keys.tolist())
-    return Graph(names, ends, Ground(list(zip(*columns, strict=True)), edges=True))
+class _NamedEdges(Ground):
+    """Edges named as networkx names them: (u, v), or (u, v, key) if any are parallel. Most jobs never ask."""
+
+    def __init__(self, names: list[Hashable], ends: np.ndarray, twin: np.ndarray) -> None:
+        self.names, self.ends, self.twin = names, ends, twin
+        self.attributes, self.edges = None, True
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    @cached_property
+    def labels(self) -> tuple[Any, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        columns = np.fromiter(self.names, object, len(self.names))[self.ends.T].tolist()
+        order = np.argsort(self.twin, kind="stable")
+        keys = np.empty_like(order)
+        keys[order] = np.arange(len(order)) - np.searchsorted(self.twin[order], self.twin[order])
+        if keys.any():
+            columns.append(keys.tolist())
+        return tuple(zip(*columns, strict=True))
 
 
 def _check_merged_weights(edges: Edges, weights: list[Any], merged: list[int], twin: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """From a file name or a generator to graphs and matroids."""
 
+import gc
 import hashlib
 import os
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from jaxmc.matroids.base import Matroid
 from jaxmc.matroids.graphic import GraphicMatroid
 from jaxmc.matroids.linear import LinearMatroid
 
+SCIPY_EDGES = 200_000  # from which its speed repays its import
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -35,7 +38,7 @@ class Source:
         if self.graph is None:
             return {"kind": self.kind, "vertices": None, "elements": len(self.matroid), "rank": self.matroid.rank()}
         vertices, ends = len(self.graph.vertices), self.graph.ends
-        components = int((self.graph.component_of() == np.arange(vertices)).sum())
+        components = _components(self.graph)
         return {
             "kind": self.kind,
             "vertices": vertices,
@@ -44,6 +47,16 @@ class Source:
             "loops": int((ends[:, 0] == ends[:, 1]).sum()),
             "components": components,
         }
+
+
+def _components(graph: Graph) -> int:
+    if len(graph.ends) < SCIPY_EDGES:
+        return int((graph.component_of() == np.arange(len(graph.vertices))).sum())
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    arcs = coo_array((np.ones(len(graph.ends)), tuple(graph.ends.T)), shape=(len(graph.vertices),) * 2)
+    return int(connected_components(arcs, directed=False)[0])
 
 
 def load_sources(
@@ -57,7 +70,7 @@ def load_sources(
 ) -> list[Source]:
     """What a file, "-" or a generator such as "grid:16,16" holds: one entry, except for a file of many graphs."""
     repeated = None if repeated is None else checks.one_of(repeated, ("keep", "merge"), "value of --repeated")
-    with _naming(source):
+    with _naming(source), _without_collection():
         if _is_generator(source, base):
             if weighted or format is not None:
                 raise InputError(f"{'--weighted' if weighted else '--format'} is for files, and this is a generator")
@@ -85,6 +98,18 @@ def _naming(source: str) -> Iterator[None]:
     except (InputError, MemoryError) as error:
         cause = error if isinstance(error, InputError) else "there is not enough memory to read it"
         raise InputError(f"{'standard input' if source == STANDARD_INPUT else source}: {cause}") from None
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Millions of rows hold no cycles, yet the garbage collector would search them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _path(source: str, base: Path | None) -> Path | None:

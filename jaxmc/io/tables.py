@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress, filterfalse, repeat
 
 from jaxmc import checks
 from jaxmc.errors import InputError
@@ -51,21 +52,32 @@ def read_table(text: str) -> Table:
     table, contents = _data_lines(text)
     if table.separator is None and re.search("[{#]", "".join(contents)):
         contents = [_without_extras(content) for content in contents]
-    if table.separator is None and '"' not in "".join(contents):
-        table.rows = list(map(tuple, map(str.split, contents)))
+    if _is_bare("".join(contents), table.separator):
+        table.rows = list(map(tuple, map(str.split, contents, repeat(table.separator))))
     else:
         _split_cells(table, contents)
+    if not all(map(all, table.rows)):
+        _trim(table)
     if not table.rows:
         raise InputError("there is no data: the file is empty, or has only comments")
     _note_comments(table)
     return table
 
 
+def _is_bare(text: str, separator: str | None) -> bool:
+    """Whether no cell has quotes or white space."""
+    if '"' in text:
+        return False
+    return separator is None or (cells := text.replace(separator, "x")).split(maxsplit=1) == [cells]
+
+
 def _data_lines(text: str) -> tuple[Table, list[str]]:
     """A table that lacks only its rows, and the text of each."""
     stripped = list(map(str.strip, text.split("\n")))
-    lines = [line for line, content in enumerate(stripped, 1) if content and content[0] not in "#%"]
-    comments = [(line, content) for line, content in enumerate(stripped, 1) if content and content[0] in "#%"]
+    lines, comments = list(compress(range(1, len(stripped) + 1), stripped)), []
+    if "#" in text or "%" in text:
+        comments = [(line, stripped[line - 1]) for line in lines if stripped[line - 1][0] in "#%"]
+        lines = list(filterfalse(dict(comments).__contains__, lines))
     sample = [stripped[line - 1] for line in lines[:1] + lines[1:][-SAMPLE_LINES:]]
     separator = _separator(sample)
     if sample:
@@ -150,8 +162,6 @@ def _split_cells(table: Table, contents: list[str]) -> None:
             rows.append(tuple(map(str.strip, cells)))
     except csv.Error as error:
         raise LineError(table.lines[len(rows)], f"the quotes or the cells are malformed: {error}") from None
-    if not all(map(all, rows)):
-        _trim(table)
 
 
 def _trim(table: Table) -> None:
@@ -161,6 +171,11 @@ def _trim(table: Table) -> None:
     while rows and not any(row[margin] for row in rows):
         margin += 1
     table.rows = [row[margin : max(place for place, cell in enumerate(row) if cell) + 1] for row in rows]
+    beyond = max(map(len, rows), default=0) - max(map(len, table.rows), default=0) - margin
+    for count, side in ((margin, "first"), (beyond, "last")):
+        if count:
+            skipped = "column is empty, and was" if count == 1 else f"{count} columns are empty, and were"
+            table.notes.append(f"the {side} {skipped} skipped; an empty cell is not a zero")
 
 
 def _bracketed(text: str) -> Table:

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
 from decimal import Decimal
-from itertools import chain
+from itertools import compress, filterfalse
+
+import numpy as np
 
 from jaxmc import checks
 from jaxmc.io.files import LineError
@@ -12,12 +13,13 @@ from jaxmc.io.headers import HEADER_OR_EDGE
 from jaxmc.io.numerals import is_integer, is_number, may_be_thousands
 from jaxmc.io.records import TABLE_CHOICES, Edges
 
+_is_wordlike = re.compile(r"[^\W\d][^][(){}#]*(?<![,;])").fullmatch
 _NO_VALUE = ("na", "n/a", "nan", "inf", "null", "none", "total", "sum")
 
 
 def checked_names(edges: Edges, stated: bool) -> list[str]:
     """The distinct names, in file order. `stated` means that the user vouches for odd ones."""
-    names = list(dict.fromkeys(chain.from_iterable(edges.pairs)))
+    names = edges.find_vertices()
     odd = [name for name in names if not (is_integer(name) and name[0] != "-")]
     if not odd:
         return names
@@ -57,7 +59,7 @@ def _respell(edges: Edges, spelling: dict[str, str]) -> None:
 
 def _refuse_fragments(edges: Edges, odd: list[str]) -> None:
     """Entries of a matrix, and pieces of a line that was split at the wrong mark."""
-    for name in odd:
+    for name in filterfalse(_is_wordlike, odd):
         if (name.isalnum() and not is_number(name)) or name.isdecimal():
             continue
         is_numeric = all(map(is_number, re.split(r"[\s;,]+", name.strip(",;:"))))
@@ -68,7 +70,7 @@ def _refuse_fragments(edges: Edges, odd: list[str]) -> None:
 
 
 def _check_text_among_numbers(edges: Edges, odd: list[str], stated: bool) -> None:
-    degrees = Counter(chain.from_iterable(edges.pairs))
+    degrees = dict(zip(edges.vertices, np.bincount(edges.ends().ravel()).tolist(), strict=True))
     for name in () if stated else odd:
         is_word = name.isidentifier() and name.casefold() not in _NO_VALUE and (len(name) < 3 or degrees[name] > 1)
         if not (is_word or (name.isascii() and name.isdecimal())):
@@ -100,7 +102,7 @@ def check_first_row(edges: Edges) -> None:
     (u, v), line = edges.pairs[0], edges.lines[0]
     if len(edges.pairs) < 2 or (u.isdecimal() and v != str(len(edges.pairs) - 1)):
         return
-    later = set(chain.from_iterable(edges.pairs[1:]))
+    later = set(compress(edges.vertices, np.bincount(edges.ends()[1:].ravel()).tolist()))
     shown = checks.shown(f"{u} {v}")
     if is_integer(u):
         if len(edges.pairs) > 2 and all(is_integer(name) and int(name) <= int(u) for name in later):
