@@ -1,4 +1,4 @@
-"""Volume sampling beside DPPy, and the real kernel beside the rational one, on one core."""
+"""Volume sampling beside DPPy, and basis exchange on a real matroid, on one core."""
 
 import json
 import os
@@ -59,10 +59,8 @@ def measure(rank: int, size: int) -> dict[str, float]:
     if size <= 5000:  # its kernel is dense
         jobs["their steps"] = partial(basis_exchange_sampler, frame @ frame.T, theirs("GS", 1)[0])
     if (rank, size) in TARGETED:
-        signs = np.sign(matrix).astype(int)
-        for field in ("real", "rational"):
-            jobs[field] = partial(walk, jaxmc.Bases(jaxmc.LinearMatroid(signs, field)))
-    return {name: rate * (64 if name in (*TARGETS, "real", "rational") else 1) for name, rate in _rates(jobs).items()}
+        jobs["real"] = partial(walk, jaxmc.Bases(jaxmc.LinearMatroid(np.sign(matrix), "real")))
+    return {name: rate * (64 if name in (*TARGETS, "real") else 1) for name, rate in _rates(jobs).items()}
 
 
 def main() -> None:
@@ -75,9 +73,9 @@ def main() -> None:
             compared = (f"{peer:,.0f}", f"{rates[name] / peer:.0f}") if peer else ("", "")
             judged = (target, verdict(rates[name] >= target * peer)) if (rank, size) in TARGETED else ("", "")
             row(f"{rank} × {size}", name, f"{rates[name]:,.0f}", *compared, *judged)
-    header("±1 matrix", "steps of Bases a second, over the reals", "over the rationals")
+    header("±1 matrix", "steps of Bases a second, over the reals")
     for rank, size in TARGETED:
-        row(f"{rank} × {size}", *(f"{found[rank, size][field]:,.0f}" for field in ("real", "rational")))
+        row(f"{rank} × {size}", f"{found[rank, size]['real']:,.0f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ import pytest
 
 import jaxmc
 from benchmarks import cases
-from jaxmc.models import Volume
 
 SIMULATED = [
     "trees-multigraph12", "trees-disconnected", "forests-karate", "forests-K50-size25", "spanning-grid8x8-size80",
@@ -120,7 +119,7 @@ def test_matrices(awkward):
 
 def test_a_small_volume(awkward):
     matrix, _, answer = awkward("well-conditioned")
-    model, expected = Volume(matrix), answer["column_marginals"]
+    model, expected = jaxmc.Volume(matrix), answer["column_marginals"]
     assert jaxmc.count(model).log_value / math.log(10) == pytest.approx(answer["log10_normaliser"], abs=1e-12)
     assert jaxmc.marginals(model).value == pytest.approx(expected, abs=1e-14)
     assert jaxmc.analyze(model).n_states == answer["bases"]

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from jax import lax
 
 import jaxmc
-from jaxmc import cli
+from jaxmc import Volume, cli
 from jaxmc.chains import volume
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
-from jaxmc.models import Volume
+
 
 # A zero column, two parallel ones, and three in a plane.
 SMALL = [[1, 0, 0, 2, 0, 1, -1, 1], [0, 1, 0, 0, 0, 1, 2, 1], [0, 0, 1, 0, 0, 0, 1, -2]]
