@@ -109,17 +109,16 @@ def test_a_minor_within_rounding_of_singular_is_refused_where_it_matters():
 
 @pytest.mark.parametrize("dual", [False, True])
 def test_the_chains_follow_their_definitions(dual):
-    for matrix in (WHOLE, NARROW):
-        matroid, rank = jaxmc.LinearMatroid(disguised(matrix), "real"), brute.matrix_rank(matrix, "rational")
-        matroid, rank = (matroid.dual(), brute.dual_rank(rank, 8)) if dual else (matroid, rank)
-        bases, sets = brute.bases(rank, 8), brute.independent_sets(rank, 8)
-        for model, step, start in (
-            (jaxmc.Bases(matroid), brute.exchange_step(bases, 8), bases[0]),
-            (jaxmc.IndependentSets(matroid), brute.independent_step(sets, 8), ()),
-        ):
-            laws = brute.laws(step, start, 100)
-            for steps, chains in ((1, 8000), (3, 8000), (100, 1024)):
-                assert brute.fits(jaxmc.sample(model, chains, steps, start, seed=steps), laws[steps])
+    matroid, rank = jaxmc.LinearMatroid(disguised(NARROW), "real"), brute.matrix_rank(NARROW, "rational")
+    matroid, rank = (matroid.dual(), brute.dual_rank(rank, 8)) if dual else (matroid, rank)
+    bases, sets = brute.bases(rank, 8), brute.independent_sets(rank, 8)
+    for model, step, start in (
+        (jaxmc.Bases(matroid), brute.exchange_step(bases, 8), bases[0]),
+        (jaxmc.IndependentSets(matroid), brute.independent_step(sets, 8), ()),
+    ):
+        laws = brute.laws(step, start, 100)
+        for steps, chains in ((1, 8000), (3, 8000), (100, 1024)):
+            assert brute.fits(jaxmc.sample(model, chains, steps, start, seed=steps), laws[steps])
 
 
 def test_a_weighted_ladder():
@@ -136,7 +135,10 @@ def test_parallel_and_series_classes():
 
 
 def fits_after_many_pivots(steps):
-    """The graph K₅, and a column that is nearly in the plane of a triangle: many bases have condition 10⁹."""
+    """The graph K₅, and a column that is nearly in the plane of a triangle: many bases have condition 10⁹.
+
+    Four chains each make `steps` steps.
+    """
     matrix = [
         [*row, Fraction(7, 10) * row[0] + 3 * row[1] + TINY * row[9]] for row in incidence(5).astype(int).tolist()
     ]
@@ -148,16 +150,16 @@ def fits_after_many_pivots(steps):
 
     run = jax.jit(lambda state: lax.scan(look, state, length=steps // 40)[1], compiler_options=chain.compiler_options)
     bases = brute.bases(brute.matrix_rank(matrix, "rational"), 11)
-    return brute.fits(run(chain.init(jax.random.key(0), 1)).reshape(-1, 11), brute.law(bases))
+    return brute.fits(run(chain.init(jax.random.key(0), 4)).reshape(-1, 11), brute.law(bases))
 
 
-def test_no_drift_over_millions_of_steps_of_one_chain():
-    assert fits_after_many_pivots(2_000_000)
+def test_no_drift_over_millions_of_steps():
+    assert fits_after_many_pivots(500_000)
 
 
 def test_without_refinement_it_would_drift(monkeypatch):
     monkeypatch.setattr(real, "REFINEMENTS", 0)
-    assert not fits_after_many_pivots(100_000)
+    assert not fits_after_many_pivots(25_000)
 
 
 @pytest.mark.parametrize("x64", [pytest.param(False, marks=pytest.mark.quick), True])

@@ -15,7 +15,6 @@ from jaxmc.chains import volume
 from jaxmc.engine.ensemble import run_chains
 from jaxmc.engine.streams import Seed
 
-
 # A zero column, two parallel ones, and three in a plane.
 SMALL = [[1, 0, 0, 2, 0, 1, -1, 1], [0, 1, 0, 0, 0, 1, 2, 1], [0, 0, 1, 0, 0, 0, 1, -2]]
 WEIGHTS = brute.squared_volumes(SMALL)
@@ -167,8 +166,8 @@ def test_mixing_curves_and_bounds():
 
 def test_nearly_singular_minors_do_no_harm():
     model = Volume(np.vander(np.linspace(0, 1, 120), 9).T)
-    start = model.greedy(range(120))
-    assert len(start) == 9 and model.log_weight(start) < model.volumes.log_total - 50
+    start = range(0, 54, 6)
+    assert len(model.greedy(range(120))) == 9 and model.log_weight(start) < model.volumes.log_total - 50
     members = np.asarray(jaxmc.sample(model, 1024, 80, start, seed=0))
     counts, expected = members[:, :20].sum(axis=1), jaxmc.marginals(model).value[:20].sum()
     assert abs(counts.mean() - expected) < 4.5 * counts.std() / 32

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from itertools import compress, filterfalse
+from typing import Any
 
 import numpy as np
 
@@ -102,7 +103,7 @@ def check_first_row(edges: Edges) -> None:
     (u, v), line = edges.pairs[0], edges.lines[0]
     if len(edges.pairs) < 2 or (u.isdecimal() and v != str(len(edges.pairs) - 1)):
         return
-    later = set(compress(edges.vertices, np.bincount(edges.ends()[1:].ravel()).tolist()))
+    later: set[Any] = set(compress(edges.vertices, np.bincount(edges.ends()[1:].ravel()).tolist()))
     shown = checks.shown(f"{u} {v}")
     if is_integer(u):
         if len(edges.pairs) > 2 and all(is_integer(name) and int(name) <= int(u) for name in later):
