@@ -1,6 +1,7 @@
 """report.html, which needs no other file and runs no script."""
 
 import base64
+import gc
 import math
 import re
 import warnings
@@ -75,6 +76,7 @@ class Page:
         stem = re.sub(r"[^a-z0-9-]+", "_", stem.lower())[:80]
         names = (f"plots/{stem}{f'-{number}' if number > 1 else ''}.png" for number in range(1, len(self.images) + 2))
         self.images[next(name for name in names if name not in self.images)] = image
+        gc.collect(1)  # a drawn figure is megabytes in a cycle of references
         return Picture(caption, base64.b64encode(image).decode())
 
     def _section(self, sweep: Sweep) -> Section:
