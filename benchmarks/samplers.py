@@ -10,7 +10,6 @@ from typing import Any
 from benchmarks.report import header, on_one_core, python, row, verdict
 from benchmarks.yardsticks import REPEATS, Yardstick
 
-SECONDS = 1.0
 ORACLE_STEPS = 1e6
 ORACLES: dict[str, Callable[[Any], Any]] = {
     "uniform": lambda mask: mask.sum() <= 30,
@@ -21,18 +20,18 @@ ORACLES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def rate(work: Callable[[int], float], size: int) -> float:
-    """What `work` says that it did, each second, at a size that takes about `SECONDS`."""
+def rate(work: Callable[[int], float], size: int, seconds: float = 1.0) -> float:
+    """What `work` says that it did, each second, at a size that takes about `seconds`."""
 
     def timed() -> tuple[float, float]:
         begun = time.perf_counter()
         return work(size), time.perf_counter() - begun
 
-    while (spent := min(timed()[1], timed()[1])) < SECONDS / 4:
+    while (spent := min(timed()[1], timed()[1])) < seconds / 4:
         size *= 4
-    size = int(size * SECONDS / spent)
+    size = int(size * seconds / spent)
     work(size)
-    return median(done / seconds for done, seconds in (timed() for _ in range(REPEATS)))
+    return median(done / spent for done, spent in (timed() for _ in range(REPEATS)))
 
 
 def measure(kind: str, name: str) -> float:
