@@ -1,7 +1,6 @@
 """The running sums of independent groups, and errors by the jackknife."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 BATCHES = 64
 
@@ -39,6 +38,8 @@ def standard_error(replicates: np.ndarray) -> np.ndarray:
 
 def quantile(confidence: float, batches: int | None = None) -> float:
     """Of a two-sided interval: Student's if the error comes from so many batches."""
+    from scipy.special import ndtri, stdtrit  # slow to import, and no exact count needs it
+
     tail = (1 - confidence) / 2
     return -float(ndtri(tail) if batches is None else stdtrit(batches - 1, tail))
 
