@@ -15,8 +15,10 @@ from jax.extend.random import threefry_2x32
 
 import jaxmc
 from jaxmc.chains import sweep, wilson
+from jaxmc.chains.reference import Reference, reference
 from jaxmc.engine.streams import Seed, threefry
 from jaxmc.sampling import trees
+from jaxmc.sampling.coupling import couple
 
 PAIRS = [(0, 1), (1, 2), (2, 0), (2, 3), (3, 0), (0, 1), (4, 4), (3, 4), (4, 1), (5, 6), (6, 5)]
 EVEN = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (5, 0), (0, 3), (1, 4), (2, 5), (0, 2), (1, 5)]
@@ -151,3 +153,33 @@ def test_the_samplers_lower_for_cuda_with_64_bit_types_on():
         ):
             program = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
             assert "stablehlo" in program.as_text()
+
+
+@pytest.mark.parametrize("sweeps", [False, True])
+def test_chains_that_are_stuck_together_do_not_pass_for_mixed(sweeps, monkeypatch):
+    """On a heavy square, the empty matching, the greedy one and the heaviest all fall into the same one of two."""
+    monkeypatch.setattr(sweep, "MOST_ACTIVITY", 1e6)
+    model = jaxmc.Matchings([(0, 1), (2, 3), (1, 2), (3, 0)], fugacity=10**4)
+    chain = sweep.SweepChain.build(model.ends, model.usable, np.full(4, math.log(10**4)))
+    walk = Reference(chain, chain.state_at([0, 1])) if sweeps else reference(model, [0, 1], Seed(0))
+    assert couple(model, walk, 1000, 1e7, Seed(0)) is None
+
+
+def test_heavy_matchings_of_a_narrow_graph_are_exact():
+    model = jaxmc.Matchings(EVEN, None, 1000, WEIGHTS)
+    found = jaxmc.sample(model, 20_000, seed=0)
+    assert found.guarantee == "exact" and brute.fits(found, brute.law(brute.matchings(EVEN), WEIGHTS, 1000))
+    square = jaxmc.marginals(jaxmc.Matchings(nx.cycle_graph(4), fugacity=1000), 0.02, seed=0)
+    assert (np.abs(square.value - 0.5) < 5 * square.stderr).all()
+
+
+def test_a_huge_weight_never_flattens_the_others():
+    pairs, weights = [(0, 1), (1, 2), (2, 0), (2, 2)], [1, 2, 7, 10**140]
+    assert trees_fit(pairs, weights)
+    with pytest.raises(jaxmc.InputError, match="span"):
+        jaxmc.sample(jaxmc.SpanningTrees([*pairs[:3], (2, 3)], weights), 1)
+
+
+def test_a_sum_with_nothing():
+    triangle = jaxmc.OracleMatroid(0, lambda mask: True).direct_sum(jaxmc.UniformMatroid(2, 3))
+    assert brute.fits(jaxmc.sample(jaxmc.Bases(triangle), 3000, steps=30, seed=0), brute.law(brute.subsets(3)[4:7]))

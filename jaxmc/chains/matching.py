@@ -59,6 +59,10 @@ class MatchingChain(Couplable):
             cover[side[matching]] = matching
         return cover
 
+    def held(self, state: np.ndarray) -> np.ndarray:
+        """On the host, for each edge."""
+        return state[self.graph.tails] == np.arange(self.free + 1)
+
     def members(self, state: Array) -> Array:
         return take(state, self.graph.tails) == jnp.arange(self.free + 1, dtype=state.dtype)[:, None]
 

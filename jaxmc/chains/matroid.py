@@ -32,6 +32,10 @@ class MatroidChain(Chain):
     def cost(self) -> float:
         return 2 * self.kernel.cost + (0 if self.weights is None else 15 + self.elements / 8)
 
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(128)  # the step is too long for one compiled loop, and a wide tile repays its dispatch
+
     def held(self, state: Subset) -> Array:
         return once(self.slots & ~state.spare)
 
@@ -70,7 +74,7 @@ class BasisChain(MatroidChain):
 
     @property
     def lanes(self) -> Lanes:
-        return self.kernel.exchange_lanes if self.weights is None else super().lanes
+        return self.kernel.exchange_lanes if self.weights is None else Lanes()
 
     def step(self, state: Subset, streams: Streams) -> tuple[Subset, Streams]:
         streams, slot = below(streams, self.rank)

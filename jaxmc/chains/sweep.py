@@ -18,7 +18,7 @@ from jaxmc.engine.streams import Streams, draw, threefry
 MAX_COLOURS = 24  # a vertex of high degree makes sweeps slow twice over
 MAX_DIGITS = 32
 ACTIVITY_ERROR = 1e-8  # relative
-MAX_LOG_ACTIVITY = 15
+LEAST_ACTIVITY, MOST_ACTIVITY = 1e-6, 16  # a heavier edge is seldom removed, and has no slide to leave by
 
 
 def colouring(ends: np.ndarray) -> np.ndarray:
@@ -63,7 +63,9 @@ class SweepChain(Couplable):
     def build(cls, ends: np.ndarray, usable: np.ndarray, log_activity: np.ndarray) -> "SweepChain | None":
         """None where sweeps are sure to be slow."""
         real, logs = ends[usable], log_activity[usable]
-        if np.bincount(real.ravel()).max() > MAX_COLOURS or np.abs(logs).max() > MAX_LOG_ACTIVITY:
+        if np.bincount(real.ravel()).max() > MAX_COLOURS or logs.min() < np.log(LEAST_ACTIVITY):
+            return None
+        if logs.max() > np.log(MOST_ACTIVITY):
             return None
         distinct, kind = np.unique(logs, return_inverse=True)
         ratios = np.array([ratio(activity) for activity in np.exp(distinct).tolist()])
@@ -96,6 +98,9 @@ class SweepChain(Couplable):
         state, rows = np.zeros(vertices + self.ends[0].size, np.uint32), self.row_of[matching]
         state[rows] = state[self.ends.reshape(2, -1)[:, rows - vertices]] = np.iinfo(np.uint32).max
         return state
+
+    def held(self, state: np.ndarray) -> np.ndarray:
+        return state[self.row_of] != 0
 
     def members(self, state: Array) -> Array:
         return take(state, self.row_of)

@@ -26,7 +26,7 @@ class Transfer:
         usable = np.flatnonzero(model.usable)
         graph = Graph.numbered(model.ends[usable])
         place = np.argsort(reverse_cuthill_mckee(graph.adjacency(), symmetric_mode=True))
-        self.weights = weights_of(model)
+        self.weights, self.fugacity = weights_of(model), model.fugacity
         self.ahead: list[list[tuple[int, int]]] = [[] for _ in place]
         for edge, (u, v) in zip(usable.tolist(), np.sort(place[graph.ends]).tolist(), strict=True):
             self.ahead[u].append((edge, v - u))
@@ -71,8 +71,8 @@ class Transfer:
     def polynomial(self) -> fmpq_poly:
         return self._completions[0][0]
 
-    def sample(self, size: int, generator: np.random.Generator, out: np.ndarray) -> None:
-        """Set each row of `out` to an exact sample of the matchings with `size` edges."""
+    def sample(self, size: int | None, generator: np.random.Generator, out: np.ndarray) -> None:
+        """Set each row of `out` to an exact sample of the matchings with `size` edges, or of all sizes."""
 
         @cache
         def options(vertex: int, state: int, left: int) -> tuple[list[float], list[tuple[int | None, int]]]:
@@ -81,8 +81,13 @@ class Transfer:
             odds = [later[to][left] if edge is None else self.weights[edge] * later[to][left - 1] for edge, to in moves]
             return [float(part / whole) for part in accumulate(odds, initial=fmpq(0))][1:], moves
 
-        for row in out:
-            state, left = 0, size
+        sizes = [size or 0] * len(out)
+        if size is None:
+            terms = [term * self.fugacity**edges for edges, term in enumerate(self.polynomial.coeffs())]
+            total = self.polynomial(self.fugacity)
+            sizes = generator.choice(len(terms), len(out), p=[float(term / total) for term in terms]).tolist()
+        for row, left in zip(out, sizes, strict=True):
+            state = 0
             for vertex, chance in enumerate(generator.random(len(self.ahead)).tolist()):
                 if left:
                     bounds, moves = options(vertex, state, left)

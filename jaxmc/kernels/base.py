@@ -70,17 +70,25 @@ class Kernel(ABC):
         return take(weights, self.elements(state).astype(jnp.uint32))
 
     def replace(
-        self, state: Any, spare: Array, slot: Array, weights: Array | None, streams: Streams
+        self,
+        state: Any,
+        spare: Array,
+        slot: Array,
+        weights: Array | None,
+        streams: Streams,
+        active: Array | None = None,
     ) -> tuple[Any, Array, Array, Streams]:
         """Drop `slot`, then add an extender by weight. Returns the state, the slot filled and the weight on offer."""
-        always = jnp.ones(slot.shape, bool)
-        state, streams = self.drop(state, slot, always, streams)
+        active = jnp.ones(slot.shape, bool) if active is None else active
+        state, streams = self.drop(state, slot, active, streams)
         spare = spare | masks.single(len(spare), slot)
         streams, choice = masks.choose(self.extenders(state, spare), self.odds(state, weights), streams)
-        return *self.add(state, spare, choice.item, always), choice.total, streams
+        return *self.add(state, spare, choice.item, active), choice.total, streams
 
-    def exchange(self, state: Any, slot: Array, weights: Array | None, streams: Streams) -> tuple[Any, Streams]:
-        """`replace` for a whole basis, where one cocircuit holds all the extenders."""
+    def exchange(
+        self, state: Any, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Any, Streams]:
+        """`replace` for a whole basis, where one cocircuit holds all the extenders. By default in all lanes."""
         spare = jnp.zeros((len(self.elements(state)) // 8, len(slot)), jnp.uint8)
-        state, _, _, streams = self.replace(state, spare, slot, weights, streams)
+        state, _, _, streams = self.replace(state, spare, slot, weights, streams, active)
         return state, streams

@@ -76,6 +76,9 @@ class Side(NamedTuple):
         side = cls(kernel, pad(elements, padded(len(elements)), np.uint32), np.uint32(rank))
         return side, Inner(state, spare_mask(kernel.elements(state), rank, held))
 
+    def share(self, weights: Array | None) -> Array | None:
+        return None if weights is None else once(take(weights, self.elements))
+
 
 @pytree
 class SumKernel(Kernel):
@@ -92,7 +95,7 @@ class SumKernel(Kernel):
 
     @property
     def cost(self) -> float:
-        return 2 * (self.first.kernel.cost + self.second.kernel.cost)
+        return self.first.kernel.cost + self.second.kernel.cost
 
     def _sides(self, state: Any) -> Any:
         return zip((self.first, self.second), state, strict=True)
@@ -120,11 +123,34 @@ class SumKernel(Kernel):
         second, later = state[1].added(self.second.kernel, position - border, active & ~early)
         return (first, second), once(jnp.where(early, slot, later + self.first.rank))
 
+    def exchange(
+        self, state: Any, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Any, Streams]:
+        moved = []
+        for (side, inner), own in zip(self._sides(state), (slot, slot - self.first.rank), strict=True):
+            here = own < side.rank if active is None else (own < side.rank) & active
+            own, here = once((jnp.where(here, own, 0), here))
+            basis, streams = side.kernel.exchange(inner.basis, own, side.share(weights), streams, here)
+            moved.append(Inner(basis, inner.spare))
+        return tuple(moved), streams
+
+    def weighed(self, state: Any, weights: np.ndarray) -> Any:
+        return tuple(
+            Inner(side.kernel.weighed(inner.basis, weights[side.elements]), inner.spare)
+            for side, inner in self._sides(state)
+        )
+
+    def odds(self, state: Any, weights: Array | None) -> Array | None:
+        return _joined([side.kernel.odds(inner.basis, side.share(weights)) for side, inner in self._sides(state)])
+
     def by_position(self, state: Any, weights: Array | None) -> Array | None:
-        if weights is None:
-            return None
-        both = [
-            side.kernel.by_position(inner.basis, take(weights, side.elements)) for side, inner in self._sides(state)
-        ]
-        lanes = max(part.shape[1] for part in both)
-        return once(jnp.concatenate([jnp.broadcast_to(part, (len(part), lanes)) for part in both]))
+        return _joined(
+            [side.kernel.by_position(inner.basis, side.share(weights)) for side, inner in self._sides(state)]
+        )
+
+
+def _joined(both: list[Any]) -> Array | None:
+    if both[0] is None:
+        return None
+    lanes = max(part.shape[1] for part in both)
+    return once(jnp.concatenate([jnp.broadcast_to(part, (len(part), lanes)) for part in both]))

@@ -76,10 +76,14 @@ class GraphicKernel(Kernel):
         labels = jnp.where(state.labels == merged, kept, jnp.where(state.labels == freed, merged, state.labels))
         return _pivot(state._replace(labels=labels), slot, state.tour.cut(slot), edge, ends), slot
 
-    def exchange(self, state: Forest, slot: Array, weights: Array | None, streams: Streams) -> tuple[Forest, Streams]:
+    def exchange(
+        self, state: Forest, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Forest, Streams]:
         cut = state.tour.cut(slot)
         crossing = self.graph.where(jnp.bitwise_xor, cut.inside(state.tour.points))
         streams, (edge, _) = masks.choose(crossing, self.by_position(state, weights), streams)
+        if active is not None:
+            edge = once(jnp.where(active, edge, pick(state.edges, slot)))
         return _pivot(state, slot, cut, edge, self.graph.at_ends(state.tour.points, edge)), streams
 
 

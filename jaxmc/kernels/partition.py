@@ -74,9 +74,11 @@ class PartitionKernel(TableauKernel):
         filled = once(active & (masks.size(masks.stretch(len(spare), *self.slots_of_slot.at(slot)) & spare) == 1))
         return state._replace(entries=once(state.entries & ~jnp.where(filled, self.row(state, slot), 0))), slot
 
-    def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
+    def exchange(
+        self, state: Tableau, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Tableau, Streams]:
         if weights is not None and self.window > LONGEST_WINDOW:
-            return super().exchange(state, slot, weights, streams)
+            return super().exchange(state, slot, weights, streams, active)
         start, count = self.columns_of_slot.at(slot)
         if weights is None:
             streams, offset = below(streams, count + 1)
@@ -86,4 +88,5 @@ class PartitionKernel(TableauKernel):
             odds = once(take(state.odds.ravel(), jnp.minimum(places, state.odds.size - 1)))
             streams, (offset, on_offer) = masks.choose(masks.stretch(self.window // 8, 0 * start, count), odds, streams)
             streams, moved = bernoulli(streams, on_offer, pick(state.odds, len(state.columns) + slot))
+        moved = moved if active is None else moved & active
         return self.swap(state, slot, *once((jnp.where(moved, start + offset, 0), moved))), streams

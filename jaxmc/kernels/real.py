@@ -182,17 +182,25 @@ class RealKernel(TableauKernel):
         return Basis(vectors, inverse, square, real(outside, self.corank), lengths)
 
     @_in_doubles
-    def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
+    def exchange(
+        self, state: Tableau, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Tableau, Streams]:
         basis = self._basis(state)
         if not self.dual:
             basis = basis._replace(normal=basis.functional(_only(basis.lengths.shape[1], slot).T * basis.heights))
-        return super().exchange(state._replace(entries=basis), slot, weights, streams)
+        return super().exchange(state._replace(entries=basis), slot, weights, streams, active)
 
     @_in_doubles
     def replace(
-        self, state: Tableau, spare: Array, slot: Array, weights: Array | None, streams: Streams
+        self,
+        state: Tableau,
+        spare: Array,
+        slot: Array,
+        weights: Array | None,
+        streams: Streams,
+        active: Array | None = None,
     ) -> tuple[Any, Array, Array, Streams]:
-        return super().replace(state._replace(entries=self._basis(state)), spare, slot, weights, streams)
+        return super().replace(state._replace(entries=self._basis(state)), spare, slot, weights, streams, active)
 
     @_in_doubles
     def line(self, state: Tableau, factors: Array, of_rows: bool) -> Line:

@@ -85,11 +85,13 @@ class TableauKernel(Kernel):
             odds = put(put(odds, place, entering), column, leaving)
         return Tableau(rows, columns, self.pivot(state, slot, column, active), odds)
 
-    def exchange(self, state: Tableau, slot: Array, weights: Array | None, streams: Streams) -> tuple[Tableau, Streams]:
+    def exchange(
+        self, state: Tableau, slot: Array, weights: Array | None, streams: Streams, active: Array | None = None
+    ) -> tuple[Tableau, Streams]:
         row = self.row(state, slot)
         if weights is None:
             streams, column, moved = masks.choose_or_stay(row, streams)
         else:
             streams, (column, on_offer) = masks.choose(row, state.odds[: len(state.columns)], streams)
             streams, moved = bernoulli(streams, on_offer, pick(state.odds, len(state.columns) + slot))
-        return self.swap(state, slot, column, once(moved)), streams
+        return self.swap(state, slot, column, once(moved if active is None else moved & active)), streams

@@ -105,7 +105,7 @@ class Matroid(ABC):
         return twin
 
     def summed(self, other: "Matroid", ground: Ground) -> "Matroid":
-        return DirectSum(self, other, ground)
+        return DirectSum(self, other, ground) if self and other else (self or other).relabelled(ground)
 
     def components(self) -> list[np.ndarray]:
         """Sets of elements of which this matroid is the direct sum: each loop and coloop apart, and as many more
@@ -258,10 +258,7 @@ class DirectSum(Matroid):
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         sides = zip((self.first, self.second), self._sides(keep), self._sides(contracted), strict=True)
         left, right = (side.minor(kept, gone) for side, kept, gone in sides)
-        ground = self.ground.restricted(keep)
-        if left and right:
-            return left.summed(right, ground)
-        return (left or right).relabelled(ground)
+        return left.summed(right, self.ground.restricted(keep))
 
     def components(self) -> list[np.ndarray]:
         return [*self.first.components(), *(part + len(self.first) for part in self.second.components())]

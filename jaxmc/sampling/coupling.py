@@ -56,6 +56,27 @@ def pairs_for(epsilon: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log1p(-epsilon))
 
 
+def _far_apart(model: Family, walk: Reference, seed: Seed) -> list[np.ndarray]:
+    """Starts for a pilot's leaders. One that is stuck where its follower is would meet it at once.
+
+    They are the empty matching, a heaviest one, and random ones that avoid the start's edges where they can.
+    """
+    chain, generator = walk.chain, seed.generator()
+    if not (isinstance(model, Matchings) and isinstance(chain, MatchingChain | SweepChain)):
+        return [walk.start]
+    edges, held = np.flatnonzero(model.usable), chain.held(walk.start)
+
+    def rival() -> np.ndarray:
+        order = generator.permutation(edges)
+        return chain.state_at(model.greedy(order[np.argsort(held[order], kind="stable")].tolist()))
+
+    if chain.copies == 1:
+        rivals = [rival(), rival()]
+    else:  # several share a word
+        rivals = [np.bitwise_or.reduce([rival() & np.uint32(0x01010101 << bit) for bit in range(8)])]
+    return [chain.state_at([]), chain.state_at(model.mode()), *rivals]
+
+
 def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed: Seed) -> Meetings | None:
     """Meeting times of `pairs` pairs from the walk's start, or None if they would take over `nanoseconds`.
 
@@ -87,10 +108,7 @@ def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed:
             in_parallel(follow, leading.blocks(range(count)), times.append)
         return np.sort(np.concatenate(times))
 
-    # A leader that is stuck where it began meets its follower at once. So the pilot's leaders begin far apart.
-    leaders = [walk.start]
-    if isinstance(model, Matchings) and isinstance(walk.chain, MatchingChain | SweepChain):
-        leaders = [walk.chain.state_at(state) for state in ([], model.mode())]
+    leaders = _far_apart(model, walk, seed.child("leaders"))
     lag = grain * math.ceil((8 * model.items if copies == 1 else 16) / grain)
     while 4 * lag * pairs * walk.chain.cost <= nanoseconds:
         pilots = (run(leader, lag, pilot_pairs, seed.child("pilot", lag, n)) for n, leader in enumerate(leaders))

@@ -21,7 +21,7 @@ from jaxmc.models import DownUp, Family, Hypercube, Matchings, MatroidModel, Mod
 from jaxmc.options import checked
 from jaxmc.results import Result, Stopwatch
 from jaxmc.sampling.settling import settle
-from jaxmc.sampling.stationary import ROUND_BYTES, draw
+from jaxmc.sampling.stationary import ROUND_BYTES, draw, narrow_and_slow
 
 QUANTILE = 1.96  # abs_error is the half-width of each element's 95 % interval
 CHAINS, WORDS = 1024, 512
@@ -63,7 +63,8 @@ def marginals(model: Model, abs_error: float = 0.005, seed: int | None = None) -
     if value is not None:
         method, stderr, steps = "exact", np.zeros(len(value)), 0
     else:
-        estimator = _from_samples if isinstance(inner, Matchings) and inner.size else _from_chains
+        by_samples = isinstance(inner, Matchings) and (inner.size or narrow_and_slow(inner))
+        estimator = _from_samples if by_samples else _from_chains
         method, (value, stderr, steps, notes) = "mcmc", estimator(inner, abs_error, Seed(seed).child("marginals"))
     stamp = watch.stamp(family, seed, on_device=method != "exact")
     return Marginals(

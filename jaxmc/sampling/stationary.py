@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxmc import checks
 from jaxmc.chains.reference import heaviest_state, is_still, reference
+from jaxmc.chains.sweep import MOST_ACTIVITY
 from jaxmc.chains.volume import ProjectionSampler
 from jaxmc.counting.transfer import Transfer
 from jaxmc.engine.ensemble import run_chains
@@ -31,6 +32,14 @@ def _draw_exactly(model: Family, out: np.ndarray, epsilon: float, seed: Seed) ->
     return draw_blocks(model, out, seed) or draw_trees(model, out, seed, decay.steps(epsilon))
 
 
+def narrow_and_slow(model: Family) -> Transfer | None:
+    """The exact sampler of matchings, where a chain would be slow: at one size, or with a heavy edge."""
+    if not isinstance(model, Matchings):
+        return None
+    heavy = model.log_weights[model.usable].max() + checks.log(model.fugacity) > math.log(MOST_ACTIVITY)
+    return Transfer.within(model, TRANSFER_SECONDS) if heavy or model.size is not None else None
+
+
 def draw(
     model: Family, out: np.ndarray, epsilon: float, batch: int, seed: Seed, state: list[int] | None = None
 ) -> Backing:
@@ -53,10 +62,10 @@ def draw(
             bases = generator.permuted(np.nonzero(part)[1].reshape(len(part), -1), axis=1)
             np.put_along_axis(part, bases[:, model.level :], False, axis=1)
         return backing
+    if transfer := narrow_and_slow(model):
+        transfer.sample(model.size, seed.generator(), out)
+        return Backing("exact")
     if isinstance(model, Matchings) and model.size is not None:
-        if transfer := Transfer.within(model, TRANSFER_SECONDS):
-            transfer.sample(model.size, seed.generator(), out)
-            return Backing("exact")
         return _keep_size(model, model.size, out, epsilon, batch, seed)
     if _draw_exactly(model, out, epsilon, seed.child("exact")):
         return Backing("exact")

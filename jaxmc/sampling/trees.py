@@ -17,6 +17,7 @@ from jaxmc.models import MatroidModel
 
 STEP_NANOSECONDS = 4
 LANDMARKS = 4
+MAX_LOG_SPAN = 300  # of the weights, so that squared resistances fit a double
 BATCH_BYTES = 1 << 21  # the least that repays a call
 TREES_A_LANE = 32  # lanes fall idle towards the end of a batch
 
@@ -29,8 +30,12 @@ def draw_trees(model: MatroidModel, out: np.ndarray, seed: Seed, exchanges: int)
     trees = as_trees(model.matroid if len(support) == model.items else model.matroid.minor(support, []))
     if trees is None or not trees.ends.any():
         return False
-    logs = model.log_weights[support] * (-1 if trees.outside else 1)
-    odds = np.where(trees.ends[:, 0] != trees.ends[:, 1], np.exp(np.maximum(logs - logs.max(), -300)), 0)
+    proper = trees.ends[:, 0] != trees.ends[:, 1]
+    logs = model.log_weights[support][proper] * (-1 if trees.outside else 1)
+    if np.ptp(logs) > MAX_LOG_SPAN:
+        return False
+    odds = np.zeros(len(support))
+    odds[proper] = np.exp(logs - logs.max())
     root, steps = _root(Graph.numbered(trees.ends).adjacency(odds))
     if steps * STEP_NANOSECONDS > exchanges * exchange_cost(len(odds), int(trees.ends.max())):
         return False
