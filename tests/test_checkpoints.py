@@ -15,6 +15,8 @@ JOBS = {
     "failures": {"task": "count", "model": "reliability", "source": "grid:7,7", "p": 0.9, "method": "mcmc"},
     "certified": {"task": "count", "model": "matchings", "source": "cycle:5", "method": "certified", "rel_error": 0.3},
     "mix": {"task": "mix", "model": "trees", "source": "grid:5,5", "chains": 512, "method": "mcmc"},
+    "coupling": {"task": "mix", "model": "hypercube", "source": 40, "chains": 64, "method": "mcmc"},
+    "marginals": {"task": "marginals", "model": "forests", "source": "grid:3,3", "abs_error": 0.01},
     "sample": {"task": "sample", "model": "trees", "source": "grid:5,5", "n": 100, "steps": 200_000},
 }
 

@@ -15,8 +15,7 @@ from jaxmc.chains.matching import MatchingChain
 from jaxmc.chains.reference import Reference
 from jaxmc.chains.sweep import SweepChain
 from jaxmc.engine import progress
-from jaxmc.engine.ensemble import Ensemble, Program
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine.ensemble import Ensemble, Fleet, Program
 from jaxmc.engine.streams import Seed
 from jaxmc.models import Family, Matchings
 
@@ -92,8 +91,8 @@ def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed:
     def run(leader: np.ndarray, lag: int, count: int, seed: Seed) -> np.ndarray:
         leading = Program(chain, Pair(leader, walk.start, np.uint32(0)), pairs)
 
-        def follow(span: range) -> np.ndarray:
-            ensemble = Ensemble(leading, seed, span)
+        def follow(ensemble: Ensemble) -> np.ndarray:
+            span = ensemble.span
             ensemble.advance(lag)
             ensemble.program = coupled
             apart, looks = np.ones(len(span), bool), 0
@@ -103,10 +102,10 @@ def couple(model: Family, walk: Reference, pairs: int, nanoseconds: float, seed:
             strides = np.concatenate([state.strides_apart for state in ensemble.states])[: len(span)]
             return np.where(apart, np.inf, stride * strides.astype(float))
 
-        times: list[np.ndarray] = []
+        times = np.zeros(count)
         with progress.stage("coupling", count * lag):
-            in_parallel(follow, leading.blocks(range(count)), times.append)
-        return np.sort(np.concatenate(times))
+            Fleet(leading, seed, leading.blocks(range(count))).run(follow, times, lag, 3 * walk.chain.cost)
+        return np.sort(times)
 
     leaders = _far_apart(model, walk, seed.child("leaders"))
     lag = grain * math.ceil((8 * model.items if copies == 1 else 16) / grain)

@@ -11,9 +11,8 @@ from jaxmc import checks
 from jaxmc.chains.reference import heaviest_state, is_still
 from jaxmc.counting.determinants import laplacian_cells, whole_matrix
 from jaxmc.counting.parts import weights_of
-from jaxmc.engine import progress
-from jaxmc.engine.ensemble import Ensemble, Program
-from jaxmc.engine.parallel import in_parallel
+from jaxmc.engine import checkpoint, progress
+from jaxmc.engine.ensemble import Ensemble, Fleet, Program
 from jaxmc.engine.streams import Seed
 from jaxmc.graphs import Graph
 from jaxmc.matroids.graphic import as_trees
@@ -128,13 +127,16 @@ Found = tuple[np.ndarray, np.ndarray, int, tuple[str, ...]]
 
 def _from_samples(model: Family, abs_error: float, seed: Seed) -> Found:
     count = math.ceil((QUANTILE / 2 / abs_error) ** 2) + 4
-    rows, hits, steps = max(1, 8 * ROUND_BYTES // model.items), np.zeros(model.items), 0
-    for first in range(0, count, rows):
+    rows, hits, steps = max(1, 8 * ROUND_BYTES // model.items), np.zeros(model.items), np.zeros((), np.int64)
+
+    def tally(first: int) -> None:
         members = np.zeros((min(rows, count - first), model.items), bool)
-        steps += draw(model, members, 4 * BIAS_SHARE * abs_error, 1, seed.child(first)).steps * len(members)
-        hits += members.sum(axis=0)
+        steps[...] += draw(model, members, 4 * BIAS_SHARE * abs_error, 1, seed.child(first)).steps * len(members)
+        hits[...] += members.sum(axis=0)
+
+    checkpoint.repeat(tally, range(0, count, rows), hits, steps)
     shrunk = (hits + 2) / (count + 4)  # never seeing an element does not make its error zero
-    return hits / count, np.sqrt(shrunk * (1 - shrunk) / count), steps, ()
+    return hits / count, np.sqrt(shrunk * (1 - shrunk) / count), int(steps), ()
 
 
 def _from_chains(model: Family, abs_error: float, seed: Seed) -> Found:
@@ -144,17 +146,23 @@ def _from_chains(model: Family, abs_error: float, seed: Seed) -> Found:
     lanes = CHAINS if copies == 1 else WORDS
     gap = max(1, backing.steps // 20)  # about a relaxation time
     program = Program(walk.chain, walk.start, lanes)
-    ensembles = [Ensemble(program, seed.child("chains"), span) for span in program.blocks(range(lanes))]
+    fleet = Fleet(program, seed.child("chains"), program.blocks(range(lanes)), lasting=True)
     hits, looks, wanted = np.zeros((lanes, elements), np.uint32), 0, 8
 
-    def watch(ensemble: Ensemble) -> None:
-        for look in range(looks, wanted):
-            ensemble.advance(gap if look else backing.steps)
-            hits[ensemble.span.start : ensemble.span.stop] += np.bitwise_count(ensemble.members(elements))
+    def watch(ensemble: Ensemble) -> np.ndarray:
+        own = hits[ensemble.span.start : ensemble.span.stop].copy()
+
+        def look(number: int) -> None:
+            ensemble.advance(gap if number else backing.steps)
+            own[...] += np.bitwise_count(ensemble.members(elements))
+
+        checkpoint.repeat(look, range(looks, wanted), ensemble, own)
+        return own
 
     while True:
-        with progress.stage("marginals", lanes * (gap * (wanted - looks) + (0 if looks else backing.steps))):
-            in_parallel(watch, ensembles)
+        steps = gap * (wanted - looks) + (0 if looks else backing.steps)
+        with progress.stage("marginals", lanes * steps):
+            fleet.run(watch, hits, steps, walk.chain.cost)
         looks = wanted
         unseen = 1.5 / (lanes * copies) / max(1, looks / 20)  # looks a whole burn-in apart are as good as independent
         stderr = np.hypot(hits.std(axis=0, ddof=1) / (looks * copies) / math.sqrt(lanes), unseen)
