@@ -1,10 +1,13 @@
 import itertools
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from jaxmc.engine import checkpoint, ensemble
+from jaxmc.engine import checkpoint, device, ensemble
 from jaxmc.engine.checkpoint import Checkpoint
+from jaxmc.jobs import store
 from jaxmc.jobs.store import Store
 from jaxmc.tasks import prepare
 
@@ -109,3 +112,21 @@ def test_a_resumed_job_counts_its_earlier_time():
     with checkpoint.noting(Checkpoint({}, 3600, 0.01, lambda _: None)):
         found = prepare(settings)[0].run()
     assert (found.reason, found.seconds > 3600) == ("max_seconds ran out", True)
+
+
+STORED = Path(__file__).parent / "stored" / "format-1-checkpoint"
+STORED_JOB = {"task": "sample", "model": "trees", "source": "grid:4,5", "n": 20, "steps": 200_000}
+
+
+def test_a_stored_checkpoint_opens_and_resumes(calls, tmp_path, monkeypatch):
+    """If it resumes to another result, a chain's state has changed, and `REVISION` must rise."""
+    monkeypatch.setattr(store, "__version__", "99.0")
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    saved = Store(tmp_path).checkpoint(NAME, 3600)
+    with np.load(STORED / "checkpoints" / f"{NAME}.npz") as file:
+        assert sum(map(len, saved.notes.values())) == sum(":" in key for key in file.files) > 5
+    if store.REVISION == 1 and device.COMPILES_LOOPS:  # an older JAX has other tiles, and begins again
+        expected, needed = result(STORED_JOB), len(calls)
+        with checkpoint.noting(saved):
+            assert result(STORED_JOB) == expected
+        assert len(calls) - needed < needed

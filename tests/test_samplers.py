@@ -159,8 +159,8 @@ def test_the_samplers_lower_for_cuda_with_64_bit_types_on():
 def test_chains_that_are_stuck_together_do_not_pass_for_mixed(sweeps, monkeypatch):
     """On a heavy square, the empty matching, the greedy one and the heaviest all fall into the same one of two."""
     monkeypatch.setattr(sweep, "MOST_ACTIVITY", 1e6)
-    model = jaxmc.Matchings([(0, 1), (2, 3), (1, 2), (3, 0)], fugacity=10**4)
-    chain = sweep.SweepChain.build(model.ends, model.usable, np.full(4, math.log(10**4)))
+    model = jaxmc.Matchings([(0, 1), (2, 3), (1, 2), (3, 0)], fugacity=16_383)
+    chain = sweep.SweepChain.build(model.ends, model.usable, np.full(4, math.log(16_383)))
     walk = Reference(chain, chain.state_at([0, 1])) if sweeps else reference(model, [0, 1], Seed(0))
     assert couple(model, walk, 1000, 1e7, Seed(0)) is None
 

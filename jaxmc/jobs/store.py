@@ -25,7 +25,7 @@ from jaxmc.version import __version__
 
 Record = dict[str, Any]
 
-REVISION = 1  # raise it when a change alters results: stored jobs are then run again
+REVISION = 1  # raise it when a change alters results, or the state that a checkpoint holds: jobs are then run again
 MARK, LISTING, OUTPUTS, LOCK = "jaxmc-run.json", "jaxmc-jobs.json", "jaxmc-outputs.json", ".jaxmc-lock"
 TABLE, REPORT = "results.csv", "report.html"
 OWN_NAMES = ("jobs", "failures", "checkpoints", "plots", LISTING, OUTPUTS, TABLE, REPORT)
@@ -189,7 +189,7 @@ class Store:
         _write(self._path("failures", name), {"reason": reason, "settings": plain(job.settings)})
 
     def checkpoint(self, name: str, interval: float) -> Checkpoint:
-        """The job's last one, or an empty one. It holds plain arrays, and serves only the version that wrote it."""
+        """The job's last one, or an empty one. It holds plain arrays, and serves any version of this revision."""
         path, notes, seconds = self._path("checkpoints", name, ".npz"), defaultdict(list), 0.0
 
         def keep(checkpoint: Checkpoint) -> None:
@@ -200,7 +200,7 @@ class Store:
 
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
-                if [saved[key].item() for key in ("format", "version", "job")] == [FORMAT, __version__, name]:
+                if [saved[key].item() for key in ("format", "job")] == [FORMAT, name]:
                     for key in (key for key in saved.files if ":" in key):
                         notes[key.partition(":")[0]].append(np.asarray(saved[key]))
                     seconds = float(saved["seconds"])
