@@ -25,7 +25,7 @@ MODELS: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("bases", ("fano", "ldpc:21,50,3", "ldpc:210,500,3"), {}),
     ("independent-sets", ("uniform:2,5", "partition:11,9,3", "partition:110,9,3"), {}),
     ("volume", MATRICES, {}),
-    ("down-up", ("fano", "signs:6,14", "signs:6,40"), {"level": 2}),
+    ("down-up", ("fano", "binary:4,12", "binary:4,22"), {"level": 2}),
     ("hypercube", ("5", "100", "1000"), {}),
 ]
 VERBS: dict[str, dict[str, Any]] = {"count": {}, "sample": {"n": 1000}, "marginals": {"abs_error": 0.01}, "mix": {}}

@@ -70,6 +70,7 @@ class Lanes(NamedTuple):
 
     best: int = 64
     least: int = 64  # narrower only where it has been measured
+    tables: float = 3  # the most that one operation reads and writes, unless it is ordered by `lanes.after`
     dear: bool = False  # a lane calls back to Python, so none is run for nothing
 
 
@@ -86,7 +87,7 @@ def tile_width(state: Any, chains: int, lanes: Lanes) -> int:
     elif not on_cpu():
         wanted = int(np.clip(2 * chains - 1, *GPU_WIDTHS))
     elif COMPILES_LOOPS:
-        fitting = (LARGE_BYTES - 1) // (3 * max([1, *smaller]))  # an operation may read two tables and write a third
+        fitting = int((LARGE_BYTES - 1) / (lanes.tables * max([1, *smaller])))
         wanted = min(lanes.best, fitting, max(lanes.least, CACHE_BYTES // largest)) if fitting >= lanes.least else 64
     else:
         wanted = 256

@@ -9,7 +9,7 @@ from jax import Array
 from jaxmc.engine import masks
 from jaxmc.engine.device import Lanes
 from jaxmc.engine.edges import Edges
-from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put, pytree, static, take
+from jaxmc.engine.lanes import after, index_type, once, pad, padded, pick, put, pytree, static, take
 from jaxmc.engine.streams import Streams
 from jaxmc.graphs import preorder
 from jaxmc.kernels.base import Kernel
@@ -51,7 +51,9 @@ class GraphicKernel(Kernel):
 
     @property
     def exchange_lanes(self) -> Lanes:
-        return Lanes(32 // index_type(self.vertices).itemsize, 16)  # one vector, so the shifts stay in registers
+        # With one vector of points, the shifts stay in registers. The pass over the edges wants a vector of bytes.
+        shifts_dominate = self.vertices > 256 and len(self.graph.tails) <= 3 * self.vertices
+        return Lanes(16, 16, tables=1.5) if shifts_dominate else Lanes(32, 32)
 
     def elements(self, state: Forest) -> Array:
         return state.edges
@@ -88,4 +90,5 @@ class GraphicKernel(Kernel):
 
 
 def _pivot(state: Forest, slot: Array, cut: Cut, edge: Array, ends: tuple[Array, Array]) -> Forest:
-    return Forest(state.tour.relinked(slot, cut, *ends), put(state.edges, slot, edge), state.labels)
+    tour = state.tour.relinked(slot, cut, *ends)
+    return Forest(tour, put(state.edges, slot, after(tour.high, edge, state.edges)), state.labels)

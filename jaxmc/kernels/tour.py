@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxmc.engine import masks
-from jaxmc.engine.lanes import index_type, once, pad, padded, pick, put
+from jaxmc.engine.lanes import after, index_type, once, pad, padded, pick, put
 from jaxmc.graphs import preorder
 
 
@@ -77,20 +77,24 @@ class Tour(NamedTuple):
         inner, outer = jnp.minimum(first, second), jnp.maximum(first, second)
         rim = int(self._spaced)  # the places that the edge's own ends take
         closing, before = self._least - cut.bound - rim, outer + 1 - rim - inner
-        inner, outer, closing, before, after = once((inner, outer, closing, before, before + closing + 2 * rim))
+        inner, outer, closing, before, later = once((inner, outer, closing, before, before + closing + 2 * rim))
 
-        def shift(places: Array) -> Array:
-            within, without = jnp.where(places < inner, before, after), jnp.where(places > outer, 0, closing)
+        def shift(places: Array, inner: Array = inner) -> Array:
+            within, without = jnp.where(places < inner, before, later), jnp.where(places > outer, 0, closing)
             return places + jnp.where(places < cut.bound, within, without)
 
         points, low, high = (values - cut.origin for values in self)
+        if rim:
+            points = once(shift(points))
+            low = put(once(shift(low, after(points, inner, low))), slot, outer + 1 + closing)
+            return Tour(points, low, put(once(shift(high, after(low, inner, high))), slot, outer))
+
         # A gap at the rim of the cut could be on either side; the arc's other end tells which.
-        outside = jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0))
-        outside = outside if rim else once(outside)
+        outside = once(jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0)))
 
         def move(gaps: Array) -> Array:
-            within, without = jnp.where(gaps > inner, after, before), jnp.where(gaps - 1 < outer, closing, 0)
+            within, without = jnp.where(gaps > inner, later, before), jnp.where(gaps - 1 < outer, closing, 0)
             return gaps + jnp.where(outside < 0, without, within)
 
-        low, high = once(tuple(map(shift if rim else move, (low, high))))
-        return Tour(shift(points), put(low, slot, outer + 1 + closing), put(high, slot, outer + 1 - rim))
+        low, high = once((move(low), move(high)))
+        return Tour(shift(points), put(low, slot, outer + 1 + closing), put(high, slot, outer + 1))

@@ -31,7 +31,8 @@ def walk(model: Family, state: Sequence[int], seed: Seed) -> Reference:
 
     if (small := small_chain(model, MAX_TABULATED)) is None:
         raise InputError(
-            f"below the top level the down-up walk is tabulated, for at most {MAX_TABULATED:,} states; "
+            f"below the top level the down-up walk is tabulated, for at most {MAX_TABULATED:,} states and only "
+            "where the bases are few enough to list; "
             "sample without steps works at any size"
         )
     table = np.zeros((len(small.states), model.items), bool)
