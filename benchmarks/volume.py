@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from benchmarks.report import header, python, row, verdict
@@ -36,8 +37,9 @@ def _rates(jobs: dict[str, Callable[[int], Any]]) -> dict[str, float]:
 def measure(rank: int, size: int) -> dict[str, float]:
     """DPPy gets its eigenvectors and its kernel for nothing, and its two quickest exact samplers are both tried."""
     import numpy as np
-    from dppy.exact_sampling import proj_dpp_sampler_eig
-    from dppy.mcmc_sampling import basis_exchange_sampler
+
+    proj_dpp_sampler_eig = import_module("dppy.exact_sampling").proj_dpp_sampler_eig
+    basis_exchange_sampler = import_module("dppy.mcmc_sampling").basis_exchange_sampler
 
     import jaxmc
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxmc import levels, plots
     from jaxmc.analysis.analyze import analyze
     from jaxmc.counting.count import count
+    from jaxmc.io.sources import load_sources
     from jaxmc.jobs.report import report
     from jaxmc.jobs.runner import run
     from jaxmc.jobs.table import load
@@ -39,7 +40,7 @@ __all__ = [
     "AccuracyError", "Bases", "DownUp", "GraphicMatroid", "Hypercube", "IndependentSets", "InputError", "LinearMatroid",
     "Matchings", "Matroid", "OracleMatroid", "PartitionMatroid", "PerfectMatchings", "Reliability", "SpanningSets",
     "SpanningTrees", "UniformMatroid", "Volume", "__version__", "analyze", "chain", "count", "levels", "load",
-    "marginals", "mix", "plots", "report", "run", "sample",
+    "load_sources", "marginals", "mix", "plots", "report", "run", "sample",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that the command line starts at once. The models are the rest.
@@ -54,6 +55,7 @@ _HOMES = {
     "chain": "sampling.walks",
     "count": "counting.count",
     "load": "jobs.table",
+    "load_sources": "io.sources",
     "marginals": "sampling.marginals",
     "mix": "mixing.mix",
     "report": "jobs.report",

@@ -166,7 +166,7 @@ def polynomial(result: Any, path: Destination = None) -> Figure:
             table = np.exp([[item.log_value, *item.log_interval] for item in map(result.at, chances.tolist())])
             right.plot(chances, table[:, 0], color=BLUE)
             right.fill_between(chances, table[:, 1], table[:, 2], color=BLUE, alpha=0.25, lw=0)
-            right.set(xlabel="p", ylabel="R(p)")
+            right.set(xlabel="p, the same for every element", ylabel="R(p)")
         else:
             fugacities = np.geomspace(0.01, 100, 61)
             _draw_estimates(right, fugacities, [result.at(fugacity) for fugacity in fugacities.tolist()])

@@ -51,6 +51,7 @@ def _results():
     return [
         np.asarray(jaxmc.sample(forests, 700, steps=30, seed=5)).tolist(),
         np.asarray(jaxmc.sample(dimers, 700, seed=5)).tolist(),
+        np.asarray(jaxmc.sample(jaxmc.SpanningTrees(GRID), 3000, seed=5)).tolist(),
         jaxmc.count(forests, "mcmc", rel_error=0.005, seed=5).log_interval,
         jaxmc.mix(dimers, chains=1500, method="mcmc", seed=5).tv_lower.tolist(),
     ]

@@ -123,3 +123,9 @@ def test_exact_coefficients_have_every_digit():
     assert found.by_size[30].value == found.to_dict()["by_size"][30]["value"] == str(math.comb(60, 30))
     assert float(found.by_size[2]) == 1770
     assert str(jaxmc.count(jaxmc.SpanningTrees(nx.complete_graph(4)), by_size=True).at(1e300)) == "1.6000000000e+901"
+
+
+def test_a_curve_says_that_it_ignores_unequal_chances():
+    triangle = [(0, 1), (1, 2), (2, 0)]
+    assert "the same p" in jaxmc.count(jaxmc.Reliability(triangle, [0.9, 0.8, 0.5]), by_size=True).notes[0]
+    assert not jaxmc.count(jaxmc.Reliability(triangle, 0.9), by_size=True).notes

@@ -34,7 +34,7 @@ class MatroidChain(Chain):
 
     @property
     def lanes(self) -> Lanes:
-        return Lanes(128)  # the step is too long for one compiled loop, and a wide tile repays its dispatch
+        return Lanes(128, tables=1)  # too long a step for one compiled loop; a wide tile repays its dispatch
 
     def held(self, state: Subset) -> Array:
         return once(self.slots & ~state.spare)

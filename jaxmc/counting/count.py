@@ -8,7 +8,7 @@ from typing import Any
 from flint import fmpq
 
 from jaxmc import checks
-from jaxmc.counting.estimates import ZERO, Coefficients, Totals
+from jaxmc.counting.estimates import ZERO, Coefficients, Report, Totals
 from jaxmc.counting.goal import Goal
 from jaxmc.counting.reliability import reliability
 from jaxmc.counting.result import CountResult, Estimate, Failure
@@ -84,7 +84,10 @@ def _with_failure(model: Family, goal: Goal, by_size: bool) -> tuple[Totals, Fai
     if by_size and not model.disconnected:  # first, because rare failures can take all the time there is
         sizes = _totals(SpanningSets(model.whole), goal, by_size)
     found, failure = reliability(model, goal)
-    return replace(found, report=found.report.then(sizes.report), by_size=sizes.by_size), failure
+    report = found.report.then(sizes.report)
+    if by_size and (len(set(model.chances)) > 1 or 0 < len(model.chances) < len(model.ground)):
+        report = report.then(Report(notes=("the coefficients and their curve give every element the same p",)))
+    return replace(found, report=report, by_size=sizes.by_size), failure
 
 
 def _totals(model: Family, goal: Goal, by_size: bool) -> Totals:

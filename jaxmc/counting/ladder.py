@@ -31,7 +31,7 @@ class Ladder(Tiled):
 
     @property
     def lanes(self) -> Lanes:
-        return Lanes(256)  # chunks are short, so a wide tile repays the cost of a call
+        return Lanes(256, tables=1)  # chunks are short, so a wide tile repays the cost of a call
 
     @abstractmethod
     def mover(self, rung: Array) -> Move:

@@ -22,7 +22,7 @@ _END_WORDS = [
     ("tail", "head"),
 ]
 _END_MARKS = [("1", "2"), ("a", "b"), ("u", "v"), ("i", "j")]
-_WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w", "value")
+_WEIGHT_NAMES = ("weight", "weights", "edgeweight", "w", "value", "probability", "reliability")
 _INDEX_NAMES = ("", "id", "index", "edge", "edgeid", "no", "nr", "row")
 Ends = tuple[int, int]
 

@@ -140,7 +140,7 @@ def _check_merged_weights(edges: Edges, weights: list[Any], merged: list[int], t
 
 def _weights(edges: Edges) -> list[Any]:
     if edges.pairs and not any(edges.weights):
-        raise InputError("--weighted was given, but the file has no weights")
+        raise InputError("--weighted was given, but the file has no weights; in a table, name their column weight")
     return exact_values(edges.weights, edges.place, "the weight", signed=False, separator=edges.separator)
 
 
