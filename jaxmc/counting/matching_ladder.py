@@ -48,7 +48,7 @@ class SizeLadder(Ladder):
 
     @property
     def lanes(self) -> Lanes:
-        return Lanes(256, least=8, tables=1)
+        return Lanes(256, least=8)
 
     def _other_end(self, edge: Array, end: Array) -> Array:
         return once(take(self.graph.tails ^ self.graph.heads, edge) ^ end)
