@@ -44,8 +44,8 @@ def device_weights(log_weights: np.ndarray) -> tuple[np.ndarray | None, float]:
 def matroid_chain(matroid: Matroid, weights: np.ndarray | None, state: Sequence[int], seed: Seed) -> Reference:
     """Basis exchange on the independent sets of the size of `state`."""
     whole = matroid.untruncated
-    basis = whole.greedy([*state, *whole.outside(state)])
-    kernel, start, note = whole.build(np.array(basis, int), len(state), seed.child("kernel"))
+    basis = whole.basis_through(state)
+    kernel, start, note = whole.build(basis, len(state), seed.child("kernel"))
     in_slot = kernel.elements(start)
     slots, spare = spare_mask(in_slot, len(basis), [])[:, None], spare_mask(in_slot, len(basis), state)
     start = start if weights is None else kernel.weighed(start, weights)

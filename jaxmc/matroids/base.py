@@ -95,6 +95,10 @@ class Matroid(ABC):
         inside = set(indices)
         return [element for element in range(len(self)) if element not in inside]
 
+    def basis_through(self, independent: Sequence[int]) -> np.ndarray:
+        """A basis that begins with these elements."""
+        return np.array(self.greedy([*independent, *self.outside(independent)]), int)
+
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> "Matroid":
         """Contract an independent set, and delete all else but `keep`, which is sorted."""
         return Minor(self, keep, contracted)
@@ -217,7 +221,7 @@ class Truncation(Matroid):
 
         if dual:
             return super().build(basis, held, seed, dual)
-        whole = np.array(self.whole.greedy([*basis.tolist(), *self.outside(basis.tolist())]), int)
+        whole = self.whole.basis_through(basis.tolist())
         kernel, state, note = self.whole.build(whole, held, seed)
         return Built(*TruncatedKernel.build(kernel, state, len(whole), basis, held), note)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,12 +31,9 @@ class Blocks(Matroid):
                 chosen.append(element)
         return chosen
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        return np.bincount(self.block, minlength=len(self.capacities))
-
     def dual(self) -> Matroid:
-        return Blocks(self.ground, self.block, self.sizes - np.minimum(self.sizes, self.capacities))
+        sizes = np.bincount(self.block, minlength=len(self.capacities))
+        return Blocks(self.ground, self.block, sizes - np.minimum(sizes, self.capacities))
 
     def minor(self, keep: Sequence[int], contracted: Sequence[int]) -> Matroid:
         present, block = np.unique(self.block[list(keep)], return_inverse=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmc import checks
+from jaxmc.counting.tally import log_convolve
 from jaxmc.engine import progress
 from jaxmc.engine.parallel import in_parallel
 from jaxmc.engine.streams import Seed
@@ -64,9 +65,7 @@ def _running_totals(rows: list[np.ndarray], most: int) -> np.ndarray:
     before = np.full((len(rows) + 1, most + 1), -np.inf)
     before[0, 0] = 0
     for block, row in enumerate(rows):
-        for size, log_total in enumerate(row[: most + 1].tolist()):
-            after = before[block + 1, size:]
-            np.logaddexp(after, before[block, : most + 1 - size] + log_total, out=after)
+        before[block + 1] = log_convolve(before[block][None], row[None], most + 1)[0]
     return before
 
 
