@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 
+import jax
 import networkx as nx
 import numpy as np
 import pytest
@@ -14,8 +15,11 @@ from hypothesis import given, settings
 from scipy.stats import binom
 
 import jaxmc
+from jaxmc.core.seeds import Seed
+from jaxmc.lanes import tables
 from jaxmc.methods.smc import estimator
 from jaxmc.models.matroid import annealing
+from jaxmc.models.matroid.chains import matroid_chain
 from jaxmc.runtime import progress
 
 MATROID_PATH = annealing.matroid_path
@@ -291,3 +295,29 @@ def test_a_reliability_too_near_one_for_a_float_is_not_called_exact():
     assert found.log_interval[0] < 0
     assert "exact" not in str(found)
     assert close(found.failure, math.log(10) - 450 * math.log(10))
+
+
+@pytest.mark.parametrize("field, rows, columns", [(2, 19, 60), (5, 6, 14), (4, 5, 9)])
+def test_a_kernel_counts_the_extenders_without_each_member(field, rows, columns):
+    generator = np.random.default_rng(field)
+    matrix = generator.integers(1, field, (rows, columns)) * (generator.random((rows, columns)) < 2.5 / rows)
+    matroid = jaxmc.LinearMatroid(matrix, field)
+    members = matroid.greedy(generator.permutation(columns).tolist())[:-2]
+    chain, start, _ = matroid_chain(matroid, None, members, Seed(0))
+    found = jax.jit(lambda kernel, state: kernel.extenders_without(*state))(chain.kernel, tables.spread(start, 2))
+    in_slot = chain.kernel.elements(start.basis).tolist()
+    for member in members:
+        rest = [other for other in members if other != member]
+        assert found[in_slot.index(member), 1] == sum(matroid.accepts([*rest, e]) for e in matroid.outside(rest))
+
+
+@pytest.mark.parametrize("weights", [None, [1, 3, 0.5, 7, 2] * 8], ids=["plain", "weighted"])
+def test_bases_are_counted_through_the_dual_where_its_pilot_promises_less_work(weights, monkeypatch):
+    """A sparse graph's incidence matrix has the trees for its bases, and its complements are the shorter way there."""
+    graph = nx.circular_ladder_graph(14)
+    graph.remove_edges_from([(0, 14), (7, 21)])
+    matroid = jaxmc.LinearMatroid(nx.incidence_matrix(graph).toarray().astype(int), 2)
+    monkeypatch.setattr(estimator, "RIVAL_NANOSECONDS", 0)
+    found = jaxmc.count(jaxmc.Bases(matroid, weights), "mcmc", seed=1)
+    assert found.converged and close(found, jaxmc.count(jaxmc.SpanningTrees(graph, weights)).log_value)
+    assert [level["left_out"] for level in found.ratios] == list(range(1, 14))

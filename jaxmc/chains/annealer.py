@@ -67,6 +67,7 @@ class AnnealingPath:
     by_size: bool = False  # whether law k is that of the sets of size k, whose totals must be log-concave in k
     least_moves: np.ndarray | None = None  # by level, where a pilot cannot see that they are needed
     notes: tuple[str, ...] = ()
+    rival: Callable[[], "AnnealingPath"] | None = None  # another way to the last total, where no other total is wanted
 
     # The ways in which a path accounts for states that no particle reaches.
     log_down_offset: float | None = None  # added to the log of `ratio_from_above`; None if there is no such ratio

@@ -32,6 +32,8 @@ class Kernel(ABC, Generic[State]):
     `active` leaves the set unchanged in the lanes where that is false.
     """
 
+    drops_all_at_once = False  # whether `extenders_without` is there, at about the cost of a few exchanges
+
     @property
     def exchange_lanes(self) -> TileWidths:
         """The tiles that suit a CPU for unweighted `exchange`."""
@@ -60,6 +62,10 @@ class Kernel(ABC, Generic[State]):
     def drop(self, state: State, slot: Array, active: Array, streams: Streams) -> tuple[State, Streams]:
         """Update the state after `slot` has become spare in the `active` lanes."""
         return state, streams
+
+    def extenders_without(self, state: State, spare: Table) -> Array:
+        """[slots, lanes]: how many extenders the set would have without each of its members, if `drops_all_at_once`."""
+        raise NotImplementedError
 
     def by_position(self, state: State, weights: Weights) -> Weights:
         """The elements' weights as [positions, lanes or 1]."""

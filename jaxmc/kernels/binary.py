@@ -7,9 +7,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
+from jaxmc.lanes import masks
 from jaxmc.lanes.chain import TileWidths
 from jaxmc.lanes.streams import Streams
-from jaxmc.lanes.tables import LanesFirst, Table, after, fold_last, gather_lanes, once, padded, pytree, static
+from jaxmc.lanes.tables import LanesFirst, Table, after, fold, fold_last, gather_lanes, once, padded, pytree, static
 
 ALL = np.uint32(0xFFFFFFFF)
 
@@ -25,6 +26,8 @@ class Bits(NamedTuple):
 class BinaryKernel(TableauKernel[Bits]):
     slots: Table  # [slots]: 0, 1, …, passed as data for the reason given in `lanes.tables`
     cells: int = static()
+
+    drops_all_at_once = True
 
     @classmethod
     def build(cls, basis: np.ndarray, others: np.ndarray, matrix: np.ndarray, held: int) -> tuple[Self, Tableau]:
@@ -47,8 +50,11 @@ class BinaryKernel(TableauKernel[Bits]):
         return _as_mask(_row_words(state.entries.words.array, slot), len(state.columns))
 
     def reach(self, state: Tableau[Bits], spare: Table) -> Array:
-        reached = fold_last(jnp.bitwise_or, state.entries.words.array & state.entries.spare.array[:, None])
-        return _as_mask(once(reached.T), len(state.columns))
+        return _as_mask(once(_reached(state.entries).T), len(state.columns))
+
+    def extenders_without(self, state: Tableau[Bits], spare: Table) -> Array:
+        freed = lax.population_count(state.entries.words.array & ~_reached(state.entries)[..., None])
+        return once(fold(jnp.add, freed, axis=1)).T + masks.size(self.extenders(state, spare)) + 1
 
     def spare_slot(self, state: Tableau[Bits], spare: Table, column: Array) -> Array:
         bit = once(np.uint32(1) << (column & 31))
@@ -76,6 +82,11 @@ class BinaryKernel(TableauKernel[Bits]):
         spare = state.entries.spare.array
         spare = once(jnp.where(self.slots == once(jnp.where(active, slot, ALL))[:, None], ~spare, spare))
         return state._replace(entries=state.entries._replace(spare=LanesFirst(spare)))
+
+
+def _reached(entries: Bits) -> Array:
+    """[lanes, planes]: the union of the spare rows."""
+    return fold_last(jnp.bitwise_or, entries.words.array & entries.spare.array[:, None])
 
 
 def _row_words(words: Table, slot: Array) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxmc.kernels.tableau import Tableau, TableauKernel
 from jaxmc.lanes import masks
-from jaxmc.lanes.tables import Table, after, fold, is_row, once, padded, pick
+from jaxmc.lanes.tables import Table, after, fold, index_type, is_row, once, padded, pick
 
 
 def in_words(matrix: np.ndarray) -> np.ndarray:
@@ -23,6 +23,8 @@ def _row(entries: Array, slot: Array) -> Array:
 
 class WordKernel(TableauKernel[Array]):
     """Entries are [slots, columns, lanes]. Only their zeros matter, so rows and columns keep any scale."""
+
+    drops_all_at_once = True
 
     @abstractmethod
     def plus(self, a: Array, b: Array) -> Array: ...
@@ -43,6 +45,12 @@ class WordKernel(TableauKernel[Array]):
         is_spare = once(masks.unpack(spare)[: len(state.entries)])
         reached = fold(jnp.bitwise_or, jnp.where(is_spare[:, None], state.entries, 0))
         return masks.pack(lambda entry: entry != 0, once(reached))
+
+    def extenders_without(self, state: Tableau[Array], spare: Table) -> Array:
+        beyond = once(~masks.unpack(self.reach(state, spare)))
+        freed = fold(jnp.add, ((state.entries != 0) & beyond).astype(index_type(len(state.columns) + 1)), axis=1)
+        freed = jnp.pad(freed, ((0, len(state.rows) - len(freed)), (0, 0)))
+        return freed + masks.size(self.extenders(state, spare)) + 1
 
     def pivot(self, state: Tableau[Array], slot: Array, column: Array, active: Array) -> Array:
         entries = state.entries

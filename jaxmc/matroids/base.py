@@ -272,6 +272,10 @@ class Matroid(ABC):
         """Whether every set of at most `rank` elements is known to be independent."""
         return self.rank() in (0, len(self))
 
+    def has_quick_dual(self) -> bool:
+        """Whether the dual's kernel is of the same kind as this matroid's, and exact."""
+        return False
+
     def build(self, basis: np.ndarray, held: int, seed: Seed, dual: bool = False) -> Built:
         """The kernel of this matroid or its dual, at the independent set basis[:held]."""
         from jaxmc.kernels.oracle import OnHost, OracleKernel
@@ -343,6 +347,9 @@ class Dual(Matroid):
 
     def is_uniform(self) -> bool:
         return self.primal.is_uniform()
+
+    def has_quick_dual(self) -> bool:
+        return self.primal.has_quick_dual()
 
     def as_trees(self) -> Trees | None:
         return (trees := self.primal.as_trees()) and Trees(trees.ends, not trees.outside)

@@ -183,6 +183,9 @@ class ExactMatroid(LinearMatroid):
             if fmpz(prime := int(generator.integers(2**30, 2**31))).is_prime():
                 yield prime, f"ran modulo the random prime {prime}: each basis is missed with chance below {share:.1e}"
 
+    def has_quick_dual(self) -> bool:
+        return True
+
     def build(self, basis: np.ndarray, held: int, seed: Seed, dual: bool = False) -> Built:
         from jaxmc.kernels.binary import BinaryKernel
         from jaxmc.kernels.extension import ExtensionKernel

@@ -26,7 +26,7 @@ from jaxmc.version import __version__
 
 Record = dict[str, Any]
 
-REVISION = 2  # raise it when a change alters results, or the state that a checkpoint holds: jobs are then run again
+REVISION = 3  # raise it when a change alters results, or the state that a checkpoint holds: jobs are then run again
 MARK, LISTING, OUTPUTS, LOCK = "jaxmc-run.json", "jaxmc-jobs.json", "jaxmc-outputs.json", ".jaxmc-lease"
 LEASE_SECONDS = 10  # a run that has not renewed its lease on the folder for this long is taken to be dead
 TABLE, REPORT = "results.csv", "report.html"

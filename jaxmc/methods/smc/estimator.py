@@ -26,6 +26,7 @@ from jaxmc.runtime.parallel import accumulate
 PATIENCE_NANOSECONDS = 10 * 3600e9  # on one core
 RETRY_NANOSECONDS = 20e9  # for the first round of a second or later retry
 STEADYING_NANOSECONDS = 5e8  # with more work than this to come, a fresh start with safer levels pays
+RIVAL_NANOSECONDS = 2e9  # with less work than this, another path would not repay its compilation
 MAX_RETRIES = 4
 MAX_GROWTH = 16  # of the number of replicates, from one round to the next
 BOUND_SLACK = (
@@ -68,9 +69,12 @@ class Estimator:
         paths = [own.part.annealing_paths(own, seed) for own, seed in zip(subproblems, seeds, strict=True)]
         placement.expect(work := sum(planning.usual_work(path, self.target) for own in paths for path in own))
         self.factors = list(map(_samplers, subproblems, paths, seeds))
-        self.samplers = [sampler for factor in self.factors for sampler in factor]
         self.expected: Wanted = []  # the replicates that each sampler is forecast to need in all
         self.steadied, self.forecast = False, Forecast(work)
+
+    @property
+    def samplers(self) -> list[SMCSampler]:
+        return [sampler for factor in self.factors for sampler in factor]
 
     def run(self) -> tuple[Jackknife, Diagnostics]:
         reason = refine(self._round, MAX_GROWTH)
@@ -117,6 +121,7 @@ class Estimator:
         """Choose the plans and the first round's replicates: a third of the forecast at most, since that is rough."""
         self._require_patience(wanted := [(sampler, PILOT_REPLICATES) for sampler in self.samplers])
         self._anneal("pilot", wanted)
+        self.factors = [list(map(self._quicker, factor)) for factor in self.factors]
         long = sum(sampler.work_needed(self.target) for sampler in self.samplers) > STEADYING_NANOSECONDS
         if steadied := [own for own in self.samplers if own.steady(ALARM, WILD_VARIANCE * (1 if long else 8))]:
             for sampler in steadied:
@@ -126,6 +131,17 @@ class Estimator:
         wanted = [(own, min(max(count // 3, planning.LEAST_REPLICATES), 4 * BATCHES)) for own, count in self.expected]
         self._require_patience(wanted)
         return wanted
+
+    def _quicker(self, sampler: SMCSampler) -> SMCSampler:
+        """Where the work is long and the path has a rival, give that a pilot too, and keep the more promising."""
+        if sampler.path.rival is None or (work := sampler.tuned_work(self.target)) < RIVAL_NANOSECONDS:
+            return sampler
+        if planning.usual_work(path := sampler.path.rival(), self.target) > work:
+            return sampler
+        self._anneal("pilot", [(rival := SMCSampler(path, sampler.seed.child("rival")), PILOT_REPLICATES)])
+        better, worse = (rival, sampler) if rival.tuned_work(self.target) < work else (sampler, rival)
+        better.attempts[-1].moves += worse.moves_made
+        return better
 
     def _round(self, factor: float) -> float:
         """Add replicates. A sampler that fails a check, or finds steadier increments, begins again within the round."""

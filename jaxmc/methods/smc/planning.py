@@ -74,10 +74,15 @@ def tuned_plan(
     return Plan(particles, moves, _stops(path, moves, spread)), float(spread.sum())
 
 
-def usual_work(path: AnnealingPath, target_variance: float) -> float:
-    """A guess at a count's nanoseconds before any pilot has ended, from the variances that lattices have."""
-    plan, variance = tuned_plan(path, np.full(path.levels + 1, USUAL_VARIANCE / path.levels), target_variance)
+def work(path: AnnealingPath, variances: np.ndarray, target_variance: float) -> float:
+    """The nanoseconds of a count under the tuned plan."""
+    plan, variance = tuned_plan(path, variances, target_variance)
     return max(LEAST_REPLICATES * plan.particles, variance / target_variance) * particle_cost(path, plan.moves)
+
+
+def usual_work(path: AnnealingPath, target_variance: float) -> float:
+    """A guess at that before any pilot has ended, from the variances that lattices have."""
+    return work(path, np.full(path.levels + 1, USUAL_VARIANCE / path.levels), target_variance)
 
 
 def mirrored(plan: Plan, descent: Descent) -> Plan:

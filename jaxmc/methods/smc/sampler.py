@@ -189,6 +189,10 @@ class SMCSampler:
         variance = float(self._shares() ** 2 @ self._increment_variances())
         return variance / target_variance * particle_cost(self.path, self.plan.moves)
 
+    def tuned_work(self, target_variance: float) -> float:
+        """The nanoseconds that the plan which `tune` would choose is forecast to take on one core."""
+        return planning.work(self.path, self._shares() ** 2 * self._increment_variances(), target_variance)
+
     def tune(self, target_variance: float) -> int:
         """Leave the pilot for the real plan, and predict how many replicates it needs."""
         variances, shares = self._increment_variances(), self._shares()

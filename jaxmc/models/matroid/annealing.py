@@ -10,7 +10,8 @@ the new set, where c is the weight of the next element of a heaviest basis. By t
 are at least ½, so uneven weights alone cannot make a rare set carry the ratio.
 
 Many elements in one flat still can. At such a level the increment is 1/D(I), the importance weight of the new set over
-all the ways to reach it. That has the least variance possible, and costs about as much as k moves.
+all the ways to reach it. That has the least variance possible, and costs about as much as k moves,
+or as three where the kernel can drop every member at once.
 """
 
 import math
@@ -35,9 +36,10 @@ from jaxmc.lanes.tables import Table, index_type, once, pad, padded, pick, put, 
 from jaxmc.methods.certified import sample_mean
 from jaxmc.methods.smc.annealing import read_levels
 from jaxmc.models.matroid.chains import device_weights, matroid_chain
-from jaxmc.models.matroid.model import MatroidModel
+from jaxmc.models.matroid.model import IndependentSets, MatroidModel
 from jaxmc.runtime.batches import ChainBatch, Program
 
+MOVES_A_SUM = 3  # the cost of D(I), where a kernel finds it at once
 SLOW_MOVE = 100  # nanoseconds; from here on a tile that fits the cache matters more than the number of calls
 
 
@@ -65,6 +67,11 @@ class MatroidAnnealer(Annealer[State], Chain[State]):
     def lanes(self) -> TileWidths:
         return TileWidths(64, tables=1) if self.cost > SLOW_MOVE else super().lanes
 
+    @property
+    def sums_at_once(self) -> bool:
+        """Whether D(I) costs only a few moves."""
+        return self.chain.weights is None and self.chain.kernel.drops_all_at_once
+
     def step(self, state: State, streams: Streams) -> tuple[State, Streams]:
         streams, place = below(streams, masks.size(self.chain.held(state.subset)))
         return self._replace(state, place, streams)[:2]
@@ -85,13 +92,20 @@ class MatroidAnnealer(Annealer[State], Chain[State]):
         return move
 
     def _inverse_sum(self, state: State, streams: Streams, elements: Array) -> tuple[Streams, Array]:
-        """D(I) for sets of so many `elements`."""
+        """D(I) for sets of so many `elements`, or 0 at no cost if that number is 0."""
+        zeros = jnp.zeros(streams[0].shape, jnp.float32)
+
+        def at_once() -> Array:
+            inverses = 1 / self.chain.kernel.extenders_without(*state.subset).astype(jnp.float32)
+            return masks.weight_of(self.chain.held(state.subset), once(inverses))
 
         def add(place: Array, carry: tuple[Streams, Array]) -> tuple[Streams, Array]:
             _, streams, inverse = self._replace(state, jnp.full(state.turn.shape, place, jnp.uint32), carry[0])
             return streams, carry[1] + inverse
 
-        return lax.fori_loop(jnp.int32(0), elements, add, (streams, jnp.zeros(streams[0].shape, jnp.float32)))
+        if self.sums_at_once:
+            return streams, lax.cond(elements > 0, at_once, lambda: zeros)
+        return lax.fori_loop(jnp.int32(0), elements, add, (streams, zeros))
 
     def _lightness(self, subset: Subset, weights: Table, threshold: Table) -> Array:
         """c/(w + c), by slot."""
@@ -162,10 +176,25 @@ def matroid_path(part: MatroidModel, top: int, seed: Seed, start_size: int = 0) 
 
     def safer(marked: np.ndarray) -> AnnealingPath:
         harmonic = pad(marked, padded(part.largest + 1), bool)
-        costs = plain.level_costs + 2 * chain.cost * harmonic[: top + 1] * np.arange(1, top + 2)
-        return replace(plain, annealer=MatroidAnnealer(chain, thresholds, harmonic), level_costs=costs, safer=safer)
+        annealer = MatroidAnnealer(chain, thresholds, harmonic)
+        moves = MOVES_A_SUM if annealer.sums_at_once else np.arange(1, top + 2)
+        costs = plain.level_costs + 2 * chain.cost * harmonic[: top + 1] * moves
+        return replace(plain, annealer=annealer, level_costs=costs, safer=safer)
 
     return replace(plain, safer=safer)
+
+
+def dual_path(part: MatroidModel, seed: Seed) -> AnnealingPath:
+    """A path to the total of the bases through their complements, whose elements have the reciprocal weights."""
+    dual = IndependentSets(part.item_matroid.dual(), weights=part.weights and [1 / weight for weight in part.weights])
+
+    def rescaled(path: AnnealingPath) -> AnnealingPath:
+        labels, safer = [{"left_out": label["size"]} for label in path.labels], path.safer
+        assert safer is not None
+        log_start = float(part.log_weights.sum())
+        return replace(path, log_start=log_start, labels=labels, safer=lambda marked: rescaled(safer(marked)))
+
+    return rescaled(matroid_path(dual, dual.largest, seed.child("dual")))
 
 
 def matroid_telescope(part: MatroidModel, top: int, seed: Seed) -> Telescope:

@@ -156,9 +156,12 @@ class MatroidModel(LogConcaveModel, ProductModel):
         return super().surprise(state, log_total)
 
     def annealing_paths(self, subproblem: Subproblem, seed: Seed) -> "list[AnnealingPath]":
-        from jaxmc.models.matroid.annealing import matroid_path
+        from jaxmc.models.matroid.annealing import dual_path, matroid_path
 
-        return [matroid_path(self, self.largest if subproblem.size is None else subproblem.size, seed)]
+        path = matroid_path(self, self.largest if subproblem.size is None else subproblem.size, seed)
+        if subproblem.size == self.largest and not subproblem.each and self.item_matroid.has_quick_dual():
+            path = replace(path, rival=lambda: dual_path(self, seed))
+        return [path]
 
     def edge_law(self) -> EdgeLaw | None:
         """An edge can join a forest only if it is free, and leave a connected subgraph only if it is not."""
