@@ -151,8 +151,8 @@ def pick(table: Table, row: Array, axis: int = 0) -> Array:
         narrow = once(row.astype(table.dtype if wide and table.dtype.kind == "u" else jnp.uint8))
         parts = (lax.index_in_dim(table, i, axis, keepdims=False) for i in range(rows))
         return once(total(jnp.where(narrow == i, part, 0) for i, part in enumerate(parts)))
-    if not for_cpu.value and table.ndim == 2:  # a GPU would spend a launch on pairing each row with its lane
-        return take(table.ravel(), cell(row))
+    if table.ndim == 2:  # XLA would spend a pass on pairing each row with its lane
+        return once(take(table.ravel(), once(cell(row))))
     return once(gather_lanes(table, row, axis, table.ndim - 1))
 
 
