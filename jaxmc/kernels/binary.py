@@ -31,7 +31,9 @@ class BinaryKernel(TableauKernel[Bits]):
 
     @classmethod
     def build(cls, basis: np.ndarray, others: np.ndarray, matrix: np.ndarray, held: int) -> tuple[Self, Tableau]:
-        entries = np.zeros((padded(len(basis)), -(-padded(len(others)) // 32) * 32), bool)
+        rows, planes = padded(len(basis)), -(-padded(len(others)) // 32)
+        # LLVM does not vectorise a single plane of 24 rows.
+        entries = np.zeros((32 if (rows, planes) == (24, 1) else rows, 32 * planes), bool)
         entries[: len(basis), : len(others)] = matrix
         words = np.packbits(entries, axis=1, bitorder="little").view("<u4").T
         slots = np.arange(len(entries), dtype=np.uint32)
@@ -54,7 +56,7 @@ class BinaryKernel(TableauKernel[Bits]):
 
     def extenders_without(self, state: Tableau[Bits], spare: Table) -> Array:
         freed = lax.population_count(state.entries.words.array & ~_reached(state.entries)[..., None])
-        return once(fold(jnp.add, freed, axis=1)).T + masks.size(self.extenders(state, spare)) + 1
+        return once(fold(jnp.add, freed, axis=1)).T[: len(state.rows)] + masks.size(self.extenders(state, spare)) + 1
 
     def spare_slot(self, state: Tableau[Bits], spare: Table, column: Array) -> Array:
         bit = once(np.uint32(1) << (column & 31))
