@@ -11,7 +11,7 @@ import pytest
 
 import jaxmc
 from jaxmc.core.seeds import Seed
-from jaxmc.lanes import masks, streams
+from jaxmc.lanes import loops, masks, streams
 from jaxmc.lanes import tables as lanes
 from jaxmc.runtime import device
 
@@ -98,6 +98,24 @@ def test_the_compiler_passes_that_are_turned_off_still_have_those_names():
     assert "opt-barrier(" in own and "opt-barrier(" not in default
     assert "outer_dimension_partitions" not in own
     assert "outer_dimension_partitions" in default or device.threads() == 1
+
+
+@pytest.mark.skipif(not loops.COMPILES_LOOPS, reason="this JAX cannot compile every loop whole")
+def test_a_long_loop_is_compiled_as_one_function():
+    def step(words):
+        for turn in range(80):
+            words = lanes.once(words * words + turn)
+        return words
+
+    def plain(words, count):
+        return jax.lax.fori_loop(0, count, lambda _, words: step(words), words)
+
+    def repeated(words, count):
+        return loops.repeat(step, words, count)
+
+    arguments = np.arange(64, dtype=np.uint32), np.int32(3)
+    texts = [device.compiled_for(True, own).lower(*arguments).compile().as_text() for own in (repeated, plain)]
+    assert ["xla_cpu_small_call" in text for text in texts] == [True, False]
 
 
 @pytest.mark.quick

@@ -10,6 +10,8 @@ from jaxmc.lanes.chain import Chain, TileWidths
 from jaxmc.lanes.streams import Streams, below, bernoulli
 from jaxmc.lanes.tables import Scalar, Table, members_of, once, pytree, static
 
+SLOW_STEP = 100  # nanoseconds; from here on it matters most that a tile fits the cache
+
 
 @pytree
 class MatroidChain(Chain[Subset]):
@@ -27,7 +29,7 @@ class MatroidChain(Chain[Subset]):
 
     @property
     def lanes(self) -> TileWidths:
-        return TileWidths(128, tables=1)  # the step is too long to compile as one loop, so calls must be few
+        return TileWidths(32, 32, one_register=True) if self.cost > SLOW_STEP else TileWidths(128)
 
     def held(self, state: Subset) -> Array:
         """The mask of the slots whose elements are in the set."""

@@ -6,12 +6,25 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.experimental import xla_metadata
 
 from jaxmc.lanes.lowering import for_cpu
 
 T = TypeVar("T")
 
 BLOCK = 16  # passes between two looks at the count, on a GPU
+COMPILES_LOOPS = jax.__version_info__ >= (0, 12, 2)  # older versions cannot compile every loop as one function
+
+
+def as_one_function(loop: Callable[[], T]) -> T:
+    """The result of `loop`, which a CPU runs as one compiled function.
+
+    XLA does that by itself only for a short loop on small tables. In any other it dispatches each operation separately,
+    which takes longer than most of them do. These are the marks that it gives to the loops that it chooses.
+    """
+    if not (for_cpu.value and COMPILES_LOOPS):
+        return loop()
+    return xla_metadata.xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")()
 
 
 def repeat(step: Callable[[T], T], carry: T, count: Array | int) -> T:
@@ -33,5 +46,5 @@ def repeat(step: Callable[[T], T], carry: T, count: Array | int) -> T:
         return loop(lambda carry: step(jax.tree.map(settled, step(carry))), carry, BLOCK // 2)
 
     if for_cpu.value or isinstance(count, int):
-        return loop(step, carry, count)
+        return as_one_function(lambda: loop(step, carry, count))
     return loop(step, loop(block, carry, count // BLOCK), count % BLOCK)
