@@ -13,8 +13,9 @@ import pytest
 from jax import lax
 
 import jaxmc
+from jaxmc.app.jobs import runner
 from jaxmc.methods.smc import planning, sampler
-from jaxmc.runtime import batches, checkpoint, device, parallel, placement
+from jaxmc.runtime import batches, checkpoint, convoy, device, parallel, placement
 
 GRID = nx.grid_2d_graph(4, 4)
 FORESTS = jaxmc.IndependentSets(jaxmc.GraphicMatroid(GRID))
@@ -86,6 +87,28 @@ def test_a_count_keeps_its_particles_on_the_device_and_its_digits_in_less_memory
     assert count_forests().log_interval == found.log_interval
     jaxmc.sample(FORESTS, 2048, steps=0)  # the spies do see a table that comes back
     assert max(fetched) >= 2048
+
+
+def test_a_sweeps_jobs_share_their_calls_and_keep_their_digits(gpu, monkeypatch, tmp_path):
+    gpu()
+    config, sizes, together = tmp_path / "sweep.toml", [], batches.Program._together
+    config.write_text(
+        'seed = 1\n[[job]]\ntask = "count"\nmodel = "matchings"\nsource = "grid:4,4"\nmethod = "mcmc"\nplot = false\n'
+        "rel_error = 0.1\nsweep.fugacity = [0.1, 0.5, 2, 9]"
+    )
+    monkeypatch.setattr(sampler, "USUAL_PARTICLES", 1 << 10)
+    monkeypatch.setattr(planning, "GPU", planning.Breadth(256, 1))
+    monkeypatch.setattr(runner, "publish", lambda store: [])
+    monkeypatch.setattr(batches.Program, "_together", lambda *given: sizes.append(len(given[2])) or together(*given))
+
+    def results(seats):
+        monkeypatch.setattr(convoy, "SEATS", seats)
+        jaxmc.run(config, out=(folder := tmp_path / str(seats)))
+        return [(row["log_value"], row["log_stderr"], row["steps"]) for row in jaxmc.load(folder)]
+
+    alone = results(1)
+    assert not sizes and len(set(alone)) == 4
+    assert results(3) == alone and sizes
 
 
 def test_memory_that_no_piece_fits_is_an_error(monkeypatch):

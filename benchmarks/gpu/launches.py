@@ -19,6 +19,8 @@ from jaxmc.lanes.lowering import for_cpu
 from jaxmc.lanes.tables import spread
 from jaxmc.methods.sampling import reference_chain
 from jaxmc.models.matroid.annealing import matroid_path
+from jaxmc.runtime.batches import stacked
+from jaxmc.runtime.convoy import SEATS
 
 CHAINS = 1 << 16
 H100 = """
@@ -38,6 +40,10 @@ def _steps(settings: dict[str, object]) -> tuple[Callable, object, object]:
     model = model_of(settings)
     started = reference_chain(model, model.default_start(), Seed(0))
     return lambda chain, *arguments: chain.advance(*arguments), started.chain, started.start
+
+
+def _sweep(settings: dict[str, object]) -> tuple[Callable, object, object, int]:
+    return *_steps(settings), SEATS
 
 
 def _moves(settings: dict[str, object]) -> tuple[Callable, object, object]:
@@ -61,14 +67,18 @@ ROWS = {
     "GF(5), 17×70": (_steps, {"model": "bases", "source": "signs:17,70", "field": 5}, 8, 3311),
     "rational, 11×90": (_steps, {"model": "bases", "source": "signs:11,90"}, 8, 6441),
     "a matching proposal, 16×16 grid": (_steps, {"model": "matchings", "source": "grid:16,16"}, 5, 1790),
+    "trees, as 16 jobs in one array": (_sweep, {"model": "trees", "source": "grid:16,16"}, 8, 2493),
+    "matchings, as 16 jobs in one array": (_sweep, {"model": "matchings", "source": "grid:16,16"}, 5, 1790),
     "an SMC move, forests of the 16×16 grid": (_moves, {"model": "trees", "source": "grid:16,16"}, 12, 3084),
 }
 
 
-def _compiled(card: NamedSharding, function: Callable, data: object, start: object) -> str:
-    states = jax.eval_shape(lambda start: spread(start, CHAINS, jnp), start)
-    arguments = data, states, (jax.ShapeDtypeStruct((CHAINS,), np.uint32),) * 4, np.int32(0)
+def _compiled(card: NamedSharding, function: Callable, data: object, start: object, jobs: int = 1) -> str:
+    states = jax.eval_shape(lambda start: spread(start, CHAINS // jobs, jnp), start)
+    arguments = data, states, (jax.ShapeDtypeStruct((CHAINS // jobs,), np.uint32),) * 4, np.int32(0)
     shapes = jax.tree.map(lambda table: jax.ShapeDtypeStruct(table.shape, table.dtype, sharding=card), arguments)
+    if jobs > 1:
+        function, shapes = stacked(function), ([shapes] * jobs,)
     with for_cpu(False):
         return jax.jit(function).lower(*shapes).compile({"xla_gpu_autotune_level": 0}).as_text() or ""
 

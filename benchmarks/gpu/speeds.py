@@ -1,16 +1,21 @@
 """Steps, a count and a sweep on the card, beside two cores and both yardsticks."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest import mock
 
+import jaxmc
 from benchmarks.kernels import CHAINS_ON_GPU, c_arguments, measure
 from benchmarks.report import header, row, verdict
 from benchmarks.yardsticks import SOURCES, Yardstick
+from jaxmc.runtime import convoy
 
 # Chain, instance, its kind in the CUDA yardstick, and the goal in C cores.
 STEPS = [
@@ -23,6 +28,15 @@ JOBS = {
     "forests of the 32×32 grid": "count forests grid:32,32 --seed 0",
     "an eighth of configs/mixing-sweep.toml": "run configs/mixing-sweep.toml --shard 1/8 --out {folder}",
 }
+SWEEP = """seed = 1
+[[job]]
+task = "mix"
+model = "forests"
+source = "grid:12,12"
+chains = 4096
+plot = false
+sweep.fugacity = [0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.2, 1.5, 2, 3, 4, 5, 7, 10, 15, 20]
+"""
 JOB_GOAL = 10  # times as fast as two cores
 
 
@@ -47,6 +61,16 @@ def _seconds(line: str, two_cores: bool) -> float:
     return time.time() - begun
 
 
+def _sweep(seats: int) -> tuple[float, list[dict]]:
+    """The seconds and the results of a sweep of which so many jobs may share an array."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(convoy, "SEATS", seats):
+        (config := Path(folder, "sweep.toml")).write_text(SWEEP, encoding="utf-8")
+        begun = time.time()
+        with redirect_stdout(io.StringIO()):
+            rows = jaxmc.run(config, out=Path(folder, "out"))
+        return time.time() - begun, [own | {"seconds": 0} for own in rows]
+
+
 def main() -> None:
     with Yardstick.built() as yardstick:
         cuda = _built_for_cuda(yardstick.folder)
@@ -63,3 +87,9 @@ def main() -> None:
     for name, line in JOBS.items():
         slow, fast = _seconds(line, two_cores=True), _seconds(line, two_cores=False)
         row(name, f"{slow:.1f}", f"{fast:.1f}", f"{slow / fast:.1f}", JOB_GOAL, verdict(slow >= JOB_GOAL * fast))
+    _sweep(convoy.SEATS)  # compiles both forms
+    (slow, alone), (fast, together) = _sweep(1), _sweep(convoy.SEATS)
+    header("a sweep of 17 `mix` jobs", "one job to an array, s", "jobs in one array, s")
+    row("forests of the 12×12 grid", f"{slow:.1f}", f"{fast:.1f}")
+    if alone != together:
+        raise SystemExit("jobs that shared an array gave other digits")

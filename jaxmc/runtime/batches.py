@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
+from operator import itemgetter
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from jaxmc.core.seeds import Seed
 from jaxmc.lanes.chain import Chain, State, Tiled, TileWidths
 from jaxmc.lanes.streams import Streams
 from jaxmc.lanes.tables import Table, along_lanes, spread
-from jaxmc.runtime import checkpoint, device, placement, progress, remote
+from jaxmc.runtime import checkpoint, convoy, device, placement, progress, remote
 from jaxmc.runtime.device import compiled, compiled_for, device_name, tile_width
 from jaxmc.runtime.parallel import Retry, accumulate
 
@@ -28,6 +29,7 @@ Update = Callable[..., tuple[Any, Streams, Array]]  # gives the new state and st
 CHUNK_NANOSECONDS = 1e6
 # A GPU does that for so many lanes, unless the steps are so cheap that launching them takes longer.
 GPU_LANES, GPU_LAUNCH_NANOSECONDS = 1 << 15, 120
+FULL_LANES = 1 << 17  # so many keep a GPU busy; narrower tiles leave room for those of other jobs
 TASK_NANOSECONDS = 8e6
 NARROWEST_PIECE = 16
 # With less work than this for each chain, a call costs more than its steps, so many chains get wide tiles.
@@ -70,6 +72,17 @@ def _descendants(tiles: list[T], parents: Table, arrays: ModuleType = jnp) -> li
     return [along_lanes(partial(arrays.take, indices=own, mode="clip"), whole) for own in parents]
 
 
+@cache
+def stacked(function: Update) -> Callable[[list[tuple]], list[tuple]]:
+    """Several calls of `function` as one. Each has its own data and steps, and gets what it would alone."""
+
+    def together(calls: list[tuple]) -> list[tuple]:
+        results = jax.vmap(function)(*jax.tree.map(lambda *tables: jnp.stack(tables), *calls))
+        return [jax.tree.map(itemgetter(seat), results) for seat in range(len(calls))]
+
+    return together
+
+
 class Program:
     """A chain, or the levels of a sequential Monte Carlo run, on the device, with its start repeated across a tile."""
 
@@ -93,6 +106,8 @@ class Program:
     def _place(self, data: Tiled, start: object, width: int) -> None:
         self._on_host, self.width, self.cpu = (data, start), width, device.on_cpu()
         self.pieces = 1  # in which a tile is run, one after another, to fit the memory
+        tile_bytes = width * sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(start))
+        self.seats = 1 if self.cpu else min(convoy.SEATS, FULL_LANES // width, device.TILE_BYTES // (tile_bytes + 1))
         self._copies: dict[device.Device, tuple[Any, Any]] = {}
         self._compiling, self._ready = threading.Lock(), set()
 
@@ -127,8 +142,26 @@ class Program:
     def update(self, function: Update, state: T, streams: Streams, *arguments: object) -> tuple[T, Streams, Array]:
         """Run function(data, state, streams, *arguments) on a tile, and wait for the new state, streams and output.
 
-        If memory runs out, later tiles run in twice as many pieces, and the task is begun again.
+        If jobs run side by side and the tile is narrow for a GPU, the call may be made together with theirs.
         """
+        if self.seats < 2 or (gathered := convoy.current()) is None:
+            return self._alone(function, state, streams, *arguments)
+        leaves, structure = jax.tree.flatten(request := (self.data, state, streams, *arguments))
+        queue = gathered.queue((function, device.current(), structure, *map(jax.typeof, leaves)), self.seats)
+        return queue.ride(request, lambda own: self._alone(function, *own[1:]), partial(self._together, function))
+
+    def _together(self, function: Update, calls: list[tuple]) -> list[tuple]:
+        """Empty seats repeat the first call, so that one compiled program serves any number."""
+        filled = calls + calls[:1] * (self.seats - len(calls))
+        with _plain_memory_errors():
+            if own := device.pinned():
+                filled = jax.device_put(filled, own)
+            results = compiled_for(False, stacked(function))(filled)
+            results[0][2].block_until_ready()
+        return results[: len(calls)]
+
+    def _alone(self, function: Update, state: T, streams: Streams, *arguments: object) -> tuple[T, Streams, Array]:
+        """If memory runs out, later tiles run in twice as many pieces, and the task is begun again."""
         pieces, results = self.pieces, []
         try:
             with _plain_memory_errors():

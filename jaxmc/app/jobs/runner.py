@@ -186,7 +186,7 @@ class Run:
                 run_tasks(work, filter(is_missing, names), record, MAX_AT_ONCE, cluster.threads)
             else:
                 timed = any("max_seconds" in self.jobs[name].settings for name in names)
-                Schedule(names, timed, is_missing, work, record).run()
+                Schedule({name: self.jobs[name].table for name in names}, timed, is_missing, work, record).run()
         return ran
 
     def _perform(self, name: str, cluster: remote.Cluster | None) -> Outcome:

@@ -1,19 +1,21 @@
 """The order of a config's jobs in one process.
 
 A long job has all the cores to itself. A short one spends much of its time in Python or in the compiler, on one core,
-so short jobs run side by side. The clock decides only that, and no result depends on it.
+so short jobs run side by side. So do the jobs of a sweep that leave most of a GPU idle, which then share its calls.
+The clock decides only that, and no result depends on it.
 """
 
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import islice, takewhile
 from statistics import median
 from typing import Generic, TypeVar
 
-from jaxmc.runtime import process
+from jaxmc.runtime import convoy, process
 from jaxmc.runtime.threads import run_tasks
 
 R = TypeVar("R")
@@ -23,45 +25,65 @@ RECENT = 5  # jobs whose median time decides
 SWITCH_SECONDS = 2e-4
 FEWEST_LEFT = 16
 MOST_AT_ONCE = 4  # more would only wait for Python's lock
+CONVOY_JOBS = 4 * convoy.SEATS  # between two looks at whether the jobs still leave room on the GPU
 
 
 @contextmanager
-def _quick_switches() -> Iterator[None]:
-    """A thread that comes back from a short call to the device must not wait long for Python's lock."""
+def _sharing(jobs: int) -> Iterator[None]:
+    """So many jobs run at once. One that comes back from a short call must not wait long for Python's lock."""
+    process.share_cores(jobs)
     usual = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_SECONDS)
     try:
         yield
     finally:
         sys.setswitchinterval(usual)
+        process.share_cores(1)
 
 
 class Schedule(Generic[R]):
-    """Calls record(name, outcome) for each of the jobs `names` that `is_missing`. If any is `timed`, all run alone."""
+    """Calls record(name, outcome) for each job that `is_missing`. If any is `timed`, all run alone.
+
+    `sweeps` has the jobs' names in order, each with the sweep that it belongs to.
+    """
 
     def __init__(
         self,
-        names: list[str],
+        sweeps: dict[str, Hashable],
         timed: bool,
         is_missing: Callable[[str], bool],
         work: Callable[[str], R],
         record: Callable[[str, Callable[[], R]], None],
     ) -> None:
-        self.waiting, self.timed, self.is_missing, self.work, self.record = (
-            deque(names),
-            timed,
-            is_missing,
-            work,
-            record,
-        )
-        self.seconds = deque([SHORT_SECONDS] * RECENT, RECENT)
+        self.sweeps, self.waiting, self.timed = sweeps, deque(sweeps), timed
+        self.is_missing, self.work, self.record = is_missing, work, record
+        self.seconds, self.convoy = deque([SHORT_SECONDS] * RECENT, RECENT), convoy.Convoy()
 
     def run(self) -> None:
-        while self.waiting:
-            if self.is_missing(name := self.waiting.popleft()):
-                self.record(name, partial(self._clocked, name))
-            if len(self.waiting) >= FEWEST_LEFT and self._jobs_are_short() and not self.timed:
-                self._side_by_side()
+        with nullcontext() if self.timed else self.convoy.gathering():
+            while self.waiting:
+                self.convoy.wanted = False
+                if self.is_missing(name := self.waiting.popleft()):
+                    self.record(name, partial(self._clocked, name))
+                if self.convoy.wanted:
+                    self._in_convoy(self.sweeps[name])
+                elif len(self.waiting) >= FEWEST_LEFT and self._jobs_are_short() and not self.timed:
+                    self._side_by_side()
+
+    def _in_convoy(self, sweep: Hashable) -> None:
+        """Neighbours run at one time, since they are the likeliest to have one shape."""
+        names = list(takewhile(lambda name: self.sweeps[name] == sweep, islice(self.waiting, CONVOY_JOBS)))
+        self.waiting = deque(islice(self.waiting, len(names), None))
+        names = list(filter(self.is_missing, names))
+        left = len(names)
+
+        def collect(name: str, outcome: Callable[[], R]) -> None:
+            nonlocal left
+            process.share_cores(min(convoy.SEATS, left := left - 1))
+            self.record(name, outcome)
+
+        with _sharing(min(convoy.SEATS, left)):
+            run_tasks(self.work, names, collect, convoy.SEATS, lambda: convoy.SEATS)
 
     def _clocked(self, name: str) -> R:
         begun = time.monotonic()
@@ -98,10 +120,6 @@ class Schedule(Generic[R]):
                 process.share_cores(len(busy))
             self.record(name, outcome)
 
-        process.share_cores(count)
-        try:
-            with _quick_switches():
-                run_tasks(self._clocked, chosen(), collect, count, lambda: count)
-        finally:
-            process.share_cores(1)
+        with _sharing(count):
+            run_tasks(self._clocked, chosen(), collect, count, lambda: count)
         self.waiting = deque(name for stretch in stretches for name in stretch)
