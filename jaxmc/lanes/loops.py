@@ -1,7 +1,7 @@
 """Loops whose number of passes is an argument of the compiled program."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,8 @@ def as_one_function(loop: Callable[[], T]) -> T:
     """
     if not (for_cpu.value and COMPILES_LOOPS):
         return loop()
-    return xla_metadata.xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")()
+    marked: Any = xla_metadata.xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+    return marked()
 
 
 def repeat(step: Callable[[T], T], carry: T, count: Array | int) -> T:

@@ -17,7 +17,8 @@ from jaxmc.runtime.parallel import plans_for_gpu
 
 PILOT_REPLICATES = 8
 USUAL_PARTICLES = 1 << 15  # sizes a GPU's tile
-TASK_NANOSECONDS = 2e7
+# Python's work on the weights holds its lock, and is the same for a task of one tile as for one of several.
+TASK_NANOSECONDS, ENOUGH_TASKS = (2e7, 3e8), 128
 MAX_LOG_VARIANCE = 0.1
 ALARM = 5.5  # standard errors
 NEGLIGIBLE = 1e-8  # a run may leave out sizes that hold less than this share of the total
@@ -117,7 +118,8 @@ class SMCSampler:
         size = self.plan.particles
         first, stop = self.issued // 2 * size, -(-replicates // 2) * size
         self.issued = max(self.issued, 2 * stop // size)
-        quick = min(2048, int(TASK_NANOSECONDS * size / self.replicate_cost))
+        nanoseconds = np.clip(2 * (stop - first) / size * self.replicate_cost / ENOUGH_TASKS, *TASK_NANOSECONDS)
+        quick = min(2048, int(nanoseconds * size / self.replicate_cost))
         spans = self.program.blocks(range(first, stop), max(size, 1 << quick.bit_length() >> 1))
         return [(arm, span) for span in spans for arm in (1, 0)]
 
