@@ -32,6 +32,10 @@ SNAPSHOT_SECONDS = 15.0  # a crash loses at most three times this
 SHORT_STEP = 1 / 30  # the loops inside a step take no snapshots until it has run for this share of the interval
 
 
+class Paused(BaseException):
+    """The work is to go on elsewhere, from its snapshots. No handler of an `Exception` catches this."""
+
+
 class Restorable(Protocol):
     """State whose arrays a loop replaces with new ones. A plain NumPy array is changed in place instead."""
 

@@ -44,6 +44,7 @@ def has_gpu() -> bool:
 
 def on_cpu() -> bool:
     """Whether the present job runs on the CPU. `JAX_PLATFORMS` can put the CPU out of a small job's reach."""
+    placement.claim()
     return not has_gpu() or (placement.is_small() and "cpu" in (jax.config.jax_platforms or "cpu"))
 
 

@@ -92,7 +92,7 @@ def accumulate(
         threads, groups = _threads(), (range(number, number + 1) for number in range(done, len(items)))
     try:
         run_tasks(run, groups, record, threads)
-    except remote.Paused:
+    except checkpoint.Paused:
         loop.take_snapshot(done)
         raise
 

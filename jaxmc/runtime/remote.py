@@ -1,9 +1,10 @@
-"""Run work on a Dask cluster in turns, which are time slices of well under a minute.
+"""Run work on a Dask cluster or in a child process, in turns of well under a minute.
 
 A turn that ends before the work does returns its snapshots, and the next turn goes on from them. So workers need no
 disk, a lost worker costs one turn, and work that nobody waits for any more soon stops.
 """
 
+import gc
 import itertools
 import math
 import pickle
@@ -14,13 +15,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import Context, ContextVar
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from jaxmc.core import InputError
 from jaxmc.runtime import checkpoint, placement, progress
-from jaxmc.runtime.checkpoint import Checkpoint, Snapshots
+from jaxmc.runtime.checkpoint import Checkpoint, Paused, Snapshots
 from jaxmc.runtime.context import setting
+from jaxmc.runtime.isolation import Child
 from jaxmc.version import __version__
 
 R = TypeVar("R")
@@ -31,10 +33,6 @@ CENSUS_SECONDS = 2.0  # between counts of the workers, which may come and go
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 _on_worker: ContextVar[bool] = ContextVar("on_worker", default=False)
 current, on_worker = _cluster.get, _on_worker.get
-
-
-class Paused(BaseException):
-    """The turn is over. This is not an `Exception`, so that no handler of errors catches it."""
 
 
 class Turn(NamedTuple):
@@ -88,6 +86,33 @@ def _take_turn(version: str, packed: bytes) -> Turn:
     return Context().run(attempt)  # Dask copies the context of whoever started a worker in this process
 
 
+def _turn(submit: Callable[[bytes], Turn], work: Callable[[], object], longest_interval: float) -> Turn:
+    """Have `work` run for about two checkpoint intervals, going on from the present scope's snapshots."""
+    scope = checkpoint.current()
+    assert scope is not None
+    own, path = scope.checkpoint, scope.path
+    packed = _pickled((work, own.under(path), own.seconds, min(own.interval, longest_interval)))
+    turn = submit(packed)
+    if turn.snapshots is not None:
+        own.update({path + key: new for key, new in turn.snapshots.items()}, lambda key: key.startswith(path))
+        if not path:  # the turn was a whole job's, whose time should not include the wait for a worker
+            own.earlier, own.begun = turn.seconds, time.monotonic()
+        own.save_if_due()
+    progress.advance(turn.work)
+    return turn
+
+
+def _take_small_turn(packed: bytes) -> Turn:
+    gc.set_threshold(200_000)  # tracing makes many objects, and each full collection walks all that JAX has cached
+    placement.give_up_large_jobs()
+    return _take_turn(__version__, packed)
+
+
+def turn_in(child: Child, work: Callable[[], object], longest_interval: float) -> Turn:
+    """A turn on the one core of a child process. It ends at once if the work is predicted to be large."""
+    return _turn(lambda packed: child.run(partial(_take_small_turn, packed)), work, longest_interval)
+
+
 class Cluster:
     """A `distributed.Client`. Each thread of a worker counts as one core, or as a share of a GPU."""
 
@@ -126,19 +151,8 @@ class Cluster:
         return turn.result
 
     def turn(self, work: Callable[[], object], longest_interval: float = math.inf) -> Turn:
-        """Run `work` on a worker for about two checkpoint intervals, going on from the present scope's snapshots."""
-        scope = checkpoint.current()
-        assert scope is not None
-        own, path = scope.checkpoint, scope.path
-        packed = _pickled((work, own.under(path), own.seconds, min(own.interval, longest_interval)))
-        turn = self._request(self._submit, packed)
-        if turn.snapshots is not None:
-            own.update({path + key: new for key, new in turn.snapshots.items()}, lambda key: key.startswith(path))
-            if not path:  # the turn was a whole job's, whose time should not include the wait for a worker
-                own.earlier, own.begun = turn.seconds, time.monotonic()
-            own.save_if_due()
-        progress.advance(turn.work)
-        return turn
+        """Run `work` on a worker for one turn."""
+        return _turn(partial(self._request, self._submit), work, longest_interval)
 
     def _submit(self, packed: bytes) -> Turn:
         future, done = self.client.submit(_take_turn, __version__, packed, pure=False), threading.Event()

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from jaxmc.app.jobs.config import PLOTTED_JOBS, Config, Job
 from jaxmc.app.jobs.report import publish
-from jaxmc.app.jobs.schedule import Schedule
+from jaxmc.app.jobs.schedule import SHORT_SECONDS, Schedule
 from jaxmc.app.jobs.store import REPORT, Failure, Record, Store, digest
 from jaxmc.app.jobs.table import check_column, status
 from jaxmc.app.registry import VERBS
 from jaxmc.app.tasks import Task
 from jaxmc.core import AccuracyError, InputError, checks
 from jaxmc.runtime import checkpoint, process, progress, remote
+from jaxmc.runtime.isolation import Child, Died
 from jaxmc.runtime.threads import run_tasks
 
 TRIAL_SECONDS = 1.0  # a job that simulates for longer is worth spreading
@@ -189,12 +190,18 @@ class Run:
                 Schedule({name: self.jobs[name].table for name in names}, timed, is_missing, work, record).run()
         return ran
 
-    def _perform(self, name: str, cluster: remote.Cluster | None) -> Outcome:
-        """Run one job. If workers would stand idle, a long job runs here and spreads its chains over them."""
+    def _perform(self, name: str, child: Child | None = None, *, cluster: remote.Cluster | None) -> Outcome:
+        """Run one job. If workers would stand idle, a long job runs here and spreads its chains over them.
+
+        What a `child` does not finish in one turn goes on here too.
+        """
         job = self.jobs[name]
         plot = len(self.jobs) <= PLOTTED_JOBS if job.plot is None else job.plot
         work = partial(perform, task := self.config.task(job), self.store.seed_of(job), plot)
         with checkpoint.recording(self.store.checkpoint(name, self.interval)), progress.stage(job.title, 0):
+            with suppress(Died, InputError, RuntimeError):  # the last two may mean only that it could not be sent
+                if child and (turn := remote.turn_in(child, work, SHORT_SECONDS)).snapshots is None:
+                    return turn.result
             if cluster is None:
                 return work()
 

@@ -1,22 +1,24 @@
-"""The order of a config's jobs in one process.
+"""The order of a config's jobs on one machine.
 
 A long job has all the cores to itself. A short one spends much of its time in Python or in the compiler, on one core,
-so short jobs run side by side. So do the jobs of a sweep that leave most of a GPU idle, which then share its calls.
-The clock decides only that, and no result depends on it.
+so short jobs run side by side: on threads, or if there are enough to repay starting them, in child processes. The jobs
+of a sweep that leave most of a GPU idle run side by side too, and share its calls. The clock decides only that, and no
+result depends on it.
 """
 
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import islice, takewhile
 from statistics import median
 from typing import Generic, TypeVar
 
 from jaxmc.runtime import convoy, process
-from jaxmc.runtime.threads import run_tasks
+from jaxmc.runtime.isolation import Child
+from jaxmc.runtime.threads import cores, run_tasks
 
 R = TypeVar("R")
 
@@ -24,7 +26,10 @@ SHORT_SECONDS = 2.0
 RECENT = 5  # jobs whose median time decides
 SWITCH_SECONDS = 2e-4
 FEWEST_LEFT = 16
-MOST_AT_ONCE = 4  # more would only wait for Python's lock
+MOST_THREADS = 4  # more would only wait for Python's lock
+MOST_CHILDREN = 32  # more would only wait for this process to record their results
+CHILD_SECONDS = 8.0  # of jobs for each child, which repay its start
+BRIEF_SECONDS = 0.02  # a shorter job is not worth sending to a child
 CONVOY_JOBS = 4 * convoy.SEATS  # between two looks at whether the jobs still leave room on the GPU
 
 
@@ -52,15 +57,18 @@ class Schedule(Generic[R]):
         sweeps: dict[str, Hashable],
         timed: bool,
         is_missing: Callable[[str], bool],
-        work: Callable[[str], R],
+        work: Callable[[str, Child | None], R],
         record: Callable[[str, Callable[[], R]], None],
     ) -> None:
         self.sweeps, self.waiting, self.timed = sweeps, deque(sweeps), timed
         self.is_missing, self.work, self.record = is_missing, work, record
         self.seconds, self.convoy = deque([SHORT_SECONDS] * RECENT, RECENT), convoy.Convoy()
+        self.children = [Child() for _ in range(MOST_CHILDREN)]
 
     def run(self) -> None:
-        with nullcontext() if self.timed else self.convoy.gathering():
+        with nullcontext() if self.timed else self.convoy.gathering(), ExitStack() as stack:
+            for child in self.children:
+                stack.callback(child.close)
             while self.waiting:
                 self.convoy.wanted = False
                 if self.is_missing(name := self.waiting.popleft()):
@@ -83,31 +91,44 @@ class Schedule(Generic[R]):
             self.record(name, outcome)
 
         with _sharing(min(convoy.SEATS, left)):
-            run_tasks(self.work, names, collect, convoy.SEATS, lambda: convoy.SEATS)
+            run_tasks(lambda name: self.work(name, None), names, collect, convoy.SEATS, lambda: convoy.SEATS)
 
-    def _clocked(self, name: str) -> R:
+    def _clocked(self, name: str, child: Child | None = None) -> R:
         begun = time.monotonic()
         try:
-            return self.work(name)
+            return self.work(name, child)
         finally:
-            self.seconds.append(time.monotonic() - begun)
+            if not (child and child.calls == 1):  # whose time includes its start
+                self.seconds.append(time.monotonic() - begun)
 
     def _jobs_are_short(self) -> bool:
-        """Exact counts are left out: they do not load JAX, and would hold Python's lock throughout."""
-        return "jax" in sys.modules and median(self.seconds.copy()) < SHORT_SECONDS
+        return median(self.seconds.copy()) < SHORT_SECONDS
+
+    def _children_for(self, jobs: int) -> int:
+        """How many children so many more jobs would repay: none, or at least two."""
+        seconds = median(self.seconds.copy())
+        count = min(cores(), MOST_CHILDREN, int(seconds * jobs / CHILD_SECONDS))
+        return count if seconds > BRIEF_SECONDS and count > 1 else 0
 
     def _side_by_side(self) -> None:
-        """Each thread works through a stretch of its own, so that no two compile the same program at the same time."""
-        from jaxmc.runtime.device import threads
-
-        if (count := min(MOST_AT_ONCE, threads())) == 1:
+        """Each child or thread works through a stretch of its own, so that no two compile one program at one time."""
+        children = self.children[: self._children_for(len(self.waiting))]
+        # Exact counts do not load JAX, and on threads they would only wait for Python's lock.
+        if (count := len(children) or (min(MOST_THREADS, cores()) if "jax" in sys.modules else 1)) == 1:
             return
         names, length = list(self.waiting), -(-len(self.waiting) // count)
         stretches = [deque(names[first : first + length]) for first in range(0, len(names), length)]
         busy: dict[str, int] = {}
 
+        def goes_on() -> bool:
+            left = sum(map(len, stretches))
+            return left > 0 and self._jobs_are_short() and self._children_for(left) <= 1.5 * len(children)
+
+        def work(name: str) -> R:
+            return self._clocked(name, children[busy[name]] if children else None)
+
         def chosen() -> Iterator[str]:
-            while any(stretches) and self._jobs_are_short():
+            while goes_on():
                 own = min(set(range(count)).difference(busy.values()))
                 mine = own < len(stretches) and stretches[own]
                 if self.is_missing(name := mine.popleft() if mine else max(stretches, key=len).pop()):
@@ -116,10 +137,10 @@ class Schedule(Generic[R]):
 
         def collect(name: str, outcome: Callable[[], R]) -> None:
             del busy[name]
-            if not (any(stretches) and self._jobs_are_short()):  # the jobs that are left take over the cores
+            if not goes_on():  # the jobs that are left take over the cores
                 process.share_cores(len(busy))
             self.record(name, outcome)
 
         with _sharing(count):
-            run_tasks(self._clocked, chosen(), collect, count, lambda: count)
+            run_tasks(work, chosen(), collect, count, lambda: count)
         self.waiting = deque(name for stretch in stretches for name in stretch)
