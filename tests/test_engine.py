@@ -100,7 +100,7 @@ def test_the_compiler_passes_that_are_turned_off_still_have_those_names():
     assert "outer_dimension_partitions" in default or device.threads() == 1
 
 
-@pytest.mark.skipif(not loops.COMPILES_LOOPS, reason="this JAX cannot compile every loop whole")
+@pytest.mark.skipif(not loops.MARKS_LOOPS, reason="this JAX cannot compile every loop whole")
 def test_a_long_loop_is_compiled_as_one_function():
     def step(words):
         for turn in range(80):

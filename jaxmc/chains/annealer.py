@@ -25,7 +25,7 @@ class Annealer(Tiled, Generic[Particles]):
 
     @property
     def lanes(self) -> TileWidths:
-        return TileWidths(256)  # calls are short, so a wide tile repays the cost of one
+        return TileWidths(256, tables=1)  # calls are short, so a wide tile repays the cost of one
 
     @abstractmethod
     def mutation(self, level: Array) -> Move[Particles]:

@@ -19,7 +19,7 @@ from jaxmc.kernels.oracle import OracleKernel
 from jaxmc.lanes import masks
 from jaxmc.lanes.chain import State, TileWidths
 from jaxmc.lanes.streams import Streams, below, bernoulli
-from jaxmc.lanes.tables import Scalar, Table, cell, fold, is_row, once, pad, padded, pytree, store, take
+from jaxmc.lanes.tables import Scalar, Table, after, cell, fold, is_row, once, pad, padded, pytree, store, take
 
 
 def device_activities(log_activities: np.ndarray) -> np.ndarray:
@@ -65,9 +65,9 @@ class MatchingGlauber(HeatBath[Array]):
     def update(self, state: Array, element: Array, inward: Array, streams: Streams) -> tuple[Array, Streams]:
         cells, (tails, heads), free = state.ravel(), self.matchings.graph, self.matchings.free
         u = once(cell(take(tails, element)))
-        v = once(cell(take(heads, element)))
-        at_u = once(take(cells, u))
-        at_v = once(take(cells, v))
+        v = once(cell(take(heads, after(u, element, heads))))
+        at_u = once(take(cells, after(v, u, heads)))
+        at_v = once(take(cells, after(at_u, v, cells)))
         changed = jnp.where(inward, (at_u == free) & (at_v == free), at_u == element)
         value = jnp.where(inward, element, free).astype(cells.dtype)
         at_u, at_v = once((jnp.where(changed, value, at_u), jnp.where(changed, value, at_v)))

@@ -9,7 +9,7 @@ from jaxmc.lanes.chain import TileWidths
 from jaxmc.lanes.edges import Edges
 from jaxmc.lanes.loops import repeat
 from jaxmc.lanes.streams import Streams, binomial_half, draw, fork, scale, uniform
-from jaxmc.lanes.tables import Scalar, Table, cell, index_type, once, pad, padded, pytree, static, store, take
+from jaxmc.lanes.tables import Scalar, Table, after, cell, index_type, once, pad, padded, pytree, static, store, take
 
 Flag = Array | bool
 LOG_ACTIVITY_LIMIT = 60.0  # keeps activities within float32; a move this rare is beyond a random float's 2⁻³¹ anyway
@@ -70,17 +70,17 @@ class MatchingChain(Couplable):
         `cells` is the state, flattened.
         """
         u = once(take(self.graph.tails, edge).astype(jnp.uint32))
-        v = once(take(self.graph.heads, edge).astype(jnp.uint32))
+        v = once(take(self.graph.heads, after(u, edge, self.graph.heads)).astype(jnp.uint32))
         cell_u, cell_v = once((cell(u), cell(v)))
-        at_u = once(take(cells, cell_u).astype(jnp.uint32))
-        at_v = once(take(cells, cell_v).astype(jnp.uint32))
+        at_u = once(take(cells, after(v, cell_u, self.graph.heads)).astype(jnp.uint32))
+        at_v = once(take(cells, after(at_u, cell_v, cells)).astype(jnp.uint32))
         old = once(jnp.minimum(at_u, at_v))
         remove, add = (old == edge) & may_remove, (jnp.maximum(at_u, at_v) == self.free) & may_add
         if chance is not None:
             accepted = once(chance * self._activity(old) <= jnp.where(remove, 1, self._activity(edge)))
             remove, add = remove & accepted, add & accepted
         # A slide uncovers the far end of the old edge. Without a slide this is u.
-        far_end = once(take(self.other_end, old)) ^ jnp.where(at_u == old, u, v)
+        far_end = once(take(self.other_end, after(add, old, self.other_end))) ^ jnp.where(at_u == old, u, v)
         left = jnp.where(add, far_end, u)
         changed, value = add | remove, jnp.where(add, edge, self.free)
         at_u, at_v = (jnp.where(changed, value, now).astype(cells.dtype) for now in (at_u, at_v))
@@ -107,6 +107,7 @@ class MatchingChain(Couplable):
         edge, chance, inward = once((edge, chance, coin >> 31 == 1))
         moved = []
         for cover in states:
+            edge = after(moved[-1], edge, cover) if moved else edge
             moved.append(self.attempt(cover.ravel(), edge, chance, inward, ~inward).reshape(cover.shape))
         return tuple(moved), streams
 
@@ -121,5 +122,5 @@ class MatchingChain(Couplable):
             edge = jnp.where(made < proposals, edge, self.free)
             return self.attempt(cells, *once((edge, chance)), True, True), made + 1, own
 
-        cells, *_ = repeat(propose, (state.ravel(), jnp.int32(0), own), proposals.max())
+        cells, *_ = repeat(propose, (state.ravel(), jnp.int32(0), own), proposals.max(), short=True)
         return cells.reshape(state.shape), streams

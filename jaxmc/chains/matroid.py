@@ -7,10 +7,9 @@ from jaxmc.kernels.base import Kernel, Weights
 from jaxmc.kernels.composite import Subset
 from jaxmc.lanes import masks
 from jaxmc.lanes.chain import Chain, TileWidths
+from jaxmc.lanes.loops import repeat
 from jaxmc.lanes.streams import Streams, below, bernoulli
 from jaxmc.lanes.tables import Scalar, Table, members_of, once, pytree, static
-
-SLOW_STEP = 100  # nanoseconds; from here on it matters most that a tile fits the cache
 
 
 @pytree
@@ -29,7 +28,7 @@ class MatroidChain(Chain[Subset]):
 
     @property
     def lanes(self) -> TileWidths:
-        return TileWidths(32, 32, one_register=True) if self.cost > SLOW_STEP else TileWidths(128)
+        return TileWidths(128, tables=1)  # wide enough for a step whose operations are dispatched one by one
 
     def held(self, state: Subset) -> Array:
         """The mask of the slots whose elements are in the set."""
@@ -76,6 +75,9 @@ class BasisChain(MatroidChain):
         streams, slot = below(streams, self.rank)
         basis, streams = self.kernel.exchange(state.basis, slot, self.weights, streams)
         return Subset(basis, state.spare), streams
+
+    def advance(self, state: Subset, streams: Streams, steps: Array) -> tuple[Subset, Streams]:
+        return repeat(lambda carry: self.step(*carry), (state, streams), steps, short=self.weights is None)
 
 
 @pytree

@@ -10,7 +10,7 @@ from jaxmc.kernels.tableau import Tableau, TableauKernel, labelled
 from jaxmc.lanes import masks
 from jaxmc.lanes.chain import TileWidths
 from jaxmc.lanes.streams import Streams
-from jaxmc.lanes.tables import LanesFirst, Table, fold, fold_last, gather_lanes, once, padded, pytree, static
+from jaxmc.lanes.tables import LanesFirst, Table, after, fold, fold_last, gather_lanes, once, padded, pytree, static
 
 ALL = np.uint32(0xFFFFFFFF)
 
@@ -69,7 +69,7 @@ class BinaryKernel(TableauKernel[Bits]):
         bit = once(jnp.where(active, np.uint32(1) << (column & 31), 0))
         row = _row_words(words, slot)
         change = once(jnp.where(planes == column >> 5, row & ~bit, row).T)
-        in_circuit = _plane(words, column) & bit[:, None, None] != 0
+        in_circuit = _plane(words, after(row, column, words)) & bit[:, None, None] != 0
         hit = jnp.where(in_circuit & (self.slots != slot[:, None, None]), ALL, 0)
         words ^= (hit if len(planes) == 1 else once(hit)) & change[:, :, None]
         return state.entries._replace(words=LanesFirst(words))

@@ -13,7 +13,7 @@ from jaxmc.lanes import masks
 from jaxmc.lanes.chain import TileWidths
 from jaxmc.lanes.edges import Edges
 from jaxmc.lanes.streams import Streams
-from jaxmc.lanes.tables import Table, index_type, once, pad, padded, pick, put, pytree, static, take
+from jaxmc.lanes.tables import Table, after, index_type, once, pad, padded, pick, put, pytree, static, take
 
 
 class Forest(NamedTuple):
@@ -54,7 +54,7 @@ class GraphicKernel(Kernel[Forest]):
     def exchange_lanes(self) -> TileWidths:
         # Shifting the tour is fastest with one vector register of points, and scanning the edges with one of bytes.
         shifts_dominate = self.vertices > 256 and len(self.graph.tails) <= 3 * self.vertices
-        widths = TileWidths(16, 16) if shifts_dominate else TileWidths(32, 32)
+        widths = TileWidths(16, 16, tables=1.5) if shifts_dominate else TileWidths(32, 32)
         return widths._replace(one_register=True)
 
     def elements(self, state: Forest) -> Table:
@@ -93,4 +93,4 @@ class GraphicKernel(Kernel[Forest]):
 
 def _pivot(state: Forest, slot: Array, cut: Cut, edge: Array, ends: tuple[Array, Array]) -> Forest:
     tour = state.tour.relinked(slot, cut, *ends)
-    return Forest(tour, put(state.edges, slot, edge), state.labels)
+    return Forest(tour, put(state.edges, slot, after(tour.high, edge, state.edges)), state.labels)

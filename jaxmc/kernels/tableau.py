@@ -13,7 +13,7 @@ from jax import Array
 from jaxmc.kernels.base import Kernel, Weights
 from jaxmc.lanes import masks
 from jaxmc.lanes.streams import Streams, bernoulli
-from jaxmc.lanes.tables import Table, index_type, once, pad, padded, pick, put, take
+from jaxmc.lanes.tables import Table, after, index_type, once, pad, padded, pick, put, take
 
 Entries = TypeVar("Entries")
 
@@ -89,7 +89,7 @@ class TableauKernel(Kernel[Tableau[Entries]]):
         rows, columns, weights = put(state.rows, slot, entering), put(state.columns, column, leaving), state.weights
         if weights is not None:
             place = once(len(columns) + slot)
-            leaving, entering = _traded(active, pick(weights, place), pick(weights, column))
+            leaving, entering = _traded(active, own := pick(weights, place), pick(weights, after(own, column, weights)))
             weights = put(put(weights, place, entering), column, leaving)
         return Tableau(rows, columns, self.pivot(state, slot, column, active), weights)
 

@@ -16,7 +16,7 @@ from jax import Array
 
 from jaxmc.core.graphs import preorder
 from jaxmc.lanes import masks
-from jaxmc.lanes.tables import Table, index_type, once, pad, padded, pick, put
+from jaxmc.lanes.tables import Table, after, index_type, once, pad, padded, pick, put
 
 
 class Cut(NamedTuple):
@@ -82,15 +82,15 @@ class Tour(NamedTuple):
         closing, before = self._least - cut.bound - end_width, outer + 1 - end_width - inner
         inner, outer, closing, before, later = once((inner, outer, closing, before, before + closing + 2 * end_width))
 
-        def shift(places: Array) -> Array:
+        def shift(places: Array, inner: Array = inner) -> Array:
             within, without = jnp.where(places < inner, before, later), jnp.where(places > outer, 0, closing)
             return places + jnp.where(places < cut.bound, within, without)
 
         points, low, high = (jnp.subtract(values, cut.origin) for values in self)
         if end_width:
             points = once(shift(points))
-            low = put(once(shift(low)), slot, outer + 1 + closing, fresh=True)
-            return Tour(points, low, put(once(shift(high)), slot, outer, fresh=True))
+            low = put(once(shift(low, after(points, inner, low))), slot, outer + 1 + closing, fresh=True)
+            return Tour(points, low, put(once(shift(high, after(low, inner, high))), slot, outer, fresh=True))
 
         # An end that lies in the same gap as an end of the cut could be on either side. Its arc's other end decides.
         outside = once(jnp.where(jnp.maximum(low, high) > cut.bound, low.dtype.type(-1), low.dtype.type(0)))

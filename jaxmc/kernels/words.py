@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxmc.kernels.tableau import Tableau, TableauKernel
 from jaxmc.lanes import masks
-from jaxmc.lanes.tables import Table, fold, index_type, is_row, once, padded, pick
+from jaxmc.lanes.tables import Table, after, fold, index_type, is_row, once, padded, pick
 
 
 def in_words(matrix: np.ndarray) -> np.ndarray:
@@ -59,5 +59,5 @@ class WordKernel(TableauKernel[Array]):
         corner = pick(row, column)
         # Subtracting twice the pivot column negates it, which is the leaving element's column up to scale.
         row = once(jnp.where(is_row(columns, column), self.plus(corner, corner), row))
-        pivot_column = jnp.where(is_row(slots, slot), 0, pick(entries, column, axis=1))
+        pivot_column = jnp.where(is_row(slots, slot), 0, pick(entries, after(row, column, entries), axis=1))
         return self.eliminated(entries, row, pivot_column, corner, active)

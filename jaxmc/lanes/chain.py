@@ -17,6 +17,7 @@ class TileWidths(NamedTuple):
 
     best: int = 64
     least: int = 64  # below 64 only where that was measured to be faster
+    tables: float = 3  # the most tables that one operation reads and writes, unless `tables.after` orders it
     calls_python: bool = False  # if each lane calls back to Python, padding a tile with unused lanes is costly
     one_register: bool = False  # the widths are those of AVX2's registers, so AVX-512 takes the usual ones
 

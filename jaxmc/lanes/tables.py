@@ -11,7 +11,9 @@ and a GPU gets none of it (see `lowering`).
 
 * It fuses a value into every operation that uses it, and so recomputes one number per chain for each row of a table.
   `once` is a barrier that stops this. XLA would remove the barriers, so `runtime.device` turns that pass off.
-* It dispatches each operation of a long loop separately, which `loops.as_one_function` prevents.
+* From JAX 0.12 it compiles a whole loop as one function, unless two operations on large tables could run at the same
+  time. It then dispatches each operation separately, which takes longer than a look-up. `after` adds a false dependency
+  that puts such operations in order. A long loop also needs `loops.as_one_function`.
 * Its reductions along an axis are slower than short unrolled runs, which `fold`, `fold_last`, `union` and `total`
   write out.
 * Plain indexing widens the index to a signed type and clamps it at both ends. `take`, `gather_lanes` and `store` use
@@ -46,6 +48,7 @@ Scalar = Array | np.number
 SCAN_BYTES = 16  # the longest column that is scanned rather than indexed
 WIDE_SCAN_BYTES = 48
 VECTOR_WORDS = 16  # of 32 bits, in a CPU's widest register
+LARGE_BYTES = 1 << 18  # from this much read and written in one operation, XLA:CPU counts a table as large
 
 
 def static() -> Any:
@@ -62,6 +65,13 @@ def pytree(cls: type[T]) -> type[T]:
 def once(values: T) -> T:
     """Compute `values` here, and not again in each operation that uses them."""
     return lax.optimization_barrier(values) if for_cpu.value else values
+
+
+def after(earlier: Table, index: Array, table: Table) -> Array:
+    """Return `index` unchanged, but if `table` is large, make it wait until `earlier` has been computed."""
+    if not for_cpu.value or 2 * table.size * table.dtype.itemsize < LARGE_BYTES:
+        return index
+    return once(index | earlier.ravel()[0].astype(index.dtype) & once(jnp.zeros((), index.dtype)))
 
 
 def padded(size: int, grain: int = 8) -> int:

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 from jaxmc.lanes.chain import TileWidths
-from jaxmc.lanes.loops import COMPILES_LOOPS
 from jaxmc.lanes.lowering import for_cpu
+from jaxmc.lanes.tables import LARGE_BYTES
 from jaxmc.runtime import checkpoint, placement, process
 from jaxmc.runtime.context import setting
 from jaxmc.runtime.threads import cores
@@ -30,6 +30,7 @@ CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
 }
+COMPILES_LOOPS = jax.__version_info__ >= (0, 12)  # older versions dispatch each operation, so they need wide tiles
 CACHE_BYTES = 1 << 22  # a tile that is read in random order should fit in this much cache
 TILE_BYTES = 1 << 29  # the largest tile: a step needs a few times this, and flat indices must fit 31 bits
 GPU_WIDTHS = (1 << 10, 1 << 20)
@@ -147,7 +148,9 @@ def compiled_for(cpu: bool, function: Callable[..., R], donated: tuple[int, ...]
 def tile_width(state: object, chains: int, lanes: TileWidths) -> int:
     """How many chains share one array, given one chain's state: a power of two.
 
-    A GPU takes all the chains, as far as its memory goes. A CPU's tile is narrowed until it fits the cache.
+    A GPU takes all the chains, as far as its memory goes. A CPU's tile is narrowed until only one table is large,
+    for the reason given at `lanes.after`. Failing that it has 64 lanes, since outside a compiled loop LLVM
+    vectorises no fewer.
     """
     *smaller, largest = sorted(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
     if lanes.one_register and checkpoint.remembered("vectors", has_wide_vectors()):
@@ -157,7 +160,8 @@ def tile_width(state: object, chains: int, lanes: TileWidths) -> int:
     elif not on_cpu():
         wanted = int(np.clip(2 * chains - 1, *GPU_WIDTHS))
     elif COMPILES_LOOPS:
-        wanted = min(lanes.best, max(lanes.least, CACHE_BYTES // largest))
+        fitting = int((LARGE_BYTES - 1) / max(1, lanes.tables * max([1, *smaller])))
+        wanted = min(lanes.best, fitting, max(lanes.least, CACHE_BYTES // largest)) if fitting >= lanes.least else 64
     else:
         wanted = 256
     return 1 << (max(1, min(wanted, TILE_BYTES // (16 + sum(smaller) + largest))).bit_length() - 1)

@@ -78,7 +78,7 @@ class Scan(Chain[ScanState]):
 
     @property
     def lanes(self) -> TileWidths:
-        return TileWidths(256, 256)
+        return TileWidths(256, 256, tables=0)
 
     def state_at(self, marked: np.ndarray) -> ScanState:
         """One chain's state on the host, from a boolean for each edge."""

@@ -17,9 +17,8 @@ from jaxmc.chains.scans.dissection import dissect
 from jaxmc.chains.scans.joins import PAIRS, ROWS, Blocks, joins
 from jaxmc.chains.scans.law import EdgeLaw
 from jaxmc.lanes.chain import TileWidths
-from jaxmc.lanes.loops import as_one_function
 from jaxmc.lanes.lowering import for_cpu
-from jaxmc.lanes.tables import Scalar, Table, index_type, once, pad, padded, pytree, static, take, union
+from jaxmc.lanes.tables import Scalar, Table, after, index_type, once, pad, padded, pytree, static, take, union
 from jaxmc.runtime.parallel import plans_for_gpu
 
 EDGE_NANOSECONDS, PASS_NANOSECONDS = 0.8, 0.37  # the second for each byte of a label
@@ -129,7 +128,7 @@ class ClusterScan(Scan):
     @property
     def lanes(self) -> TileWidths:
         width = max(128, 256 // self.end_labels.itemsize)  # the rows of a pass should stay in the first cache
-        return TileWidths(width, width)
+        return TileWidths(width, width, tables=0)
 
     def blank_table(self) -> np.ndarray:
         return np.minimum(np.arange(self.rows), int(self.labels) - 1).astype(self.end_labels.dtype)
@@ -156,8 +155,8 @@ class ClusterScan(Scan):
 
         def update(leaf: Array, words: Array, table: Array) -> tuple[Array, Array]:
             ends = once(take(table, at(self.outside, leaf)))
-            heads = once(at(coins, leaf))
-            held = once(at(words, leaf))
+            heads = once(at(coins, after(ends, leaf, table)))
+            held = once(at(words, after(heads, leaf, table)))
             if_free, if_not, *opened = map(_bits, once(as_bytes(heads) + as_bytes(held)[:copies]))
             were_free: list[Rows] = []
 
@@ -177,7 +176,7 @@ class ClusterScan(Scan):
             is_open = jnp.concatenate(as_bytes(word)[:copies]) & (1 << np.arange(BITS, dtype=np.uint8))[:, None] != 0
             labels = at(self.end_labels, leaf)[..., None]
             words = write(words, word[None], leaf)
-            first = at(self.edge_rows, leaf)
+            first = after(words, at(self.edge_rows, leaf), table)
             return words, write(table, jnp.where(is_open, labels[:, 1], labels[:, 0]), first)
 
         def by_leaf(leaf: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -191,7 +190,7 @@ class ClusterScan(Scan):
             ), None
 
         if for_cpu.value or self.visits is None:
-            return as_one_function(lambda: lax.fori_loop(0, len(coins), by_leaf, (state.words, state.table)))
+            return lax.fori_loop(0, len(coins), by_leaf, (state.words, state.table))
         return lax.scan(by_visit, (jnp.asarray(state.words), jnp.asarray(state.table)), jnp.asarray(self.visits))[0]
 
     def sweep(self, state: ScanState, coins: Array) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ from flint import fmpq
 from jax import Array, lax
 
 from jaxmc.chains.annealer import Annealer, AnnealingPath, Move
-from jaxmc.chains.matroid import SLOW_STEP, MatroidChain, Subset
+from jaxmc.chains.matroid import MatroidChain, Subset
 from jaxmc.core import checks
 from jaxmc.core.seeds import Seed
 from jaxmc.core.theorems import Ratio, Telescope, range_variance
@@ -40,6 +40,7 @@ from jaxmc.models.matroid.model import IndependentSets, MatroidModel
 from jaxmc.runtime.batches import ChainBatch, Program
 
 MOVES_A_SUM = 3  # the cost of D(I), where a kernel finds it at once
+SLOW_MOVE = 100  # nanoseconds; from here on a tile that fits the cache matters more than the number of calls
 
 
 class State(NamedTuple):
@@ -64,7 +65,7 @@ class MatroidAnnealer(Annealer[State], Chain[State]):
 
     @property
     def lanes(self) -> TileWidths:
-        return TileWidths(64) if self.cost > SLOW_STEP else super().lanes
+        return TileWidths(64, tables=1) if self.cost > SLOW_MOVE else super().lanes
 
     @property
     def sums_at_once(self) -> bool:
