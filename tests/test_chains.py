@@ -112,8 +112,10 @@ def test_a_graph_and_its_incidence_matrix_have_one_law():
         assert follows(jaxmc.Bases(matroid), brute.exchange_step(trees, 8), trees[0], (3,))
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize(("fugacity", "weights"), [(1, None), (0.3, None), (3, None), (2, [*WEIGHTS[:-1], 0])])
+@pytest.mark.parametrize(
+    ("fugacity", "weights"),
+    [(1, None), (0.3, None), (3, None), pytest.param(2, [*WEIGHTS[:-1], 0], marks=pytest.mark.quick)],
+)
 def test_matchings(fugacity, weights):
     model, step = (
         jaxmc.Matchings(PAIRS, fugacity=fugacity, weights=weights),

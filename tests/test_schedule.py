@@ -55,7 +55,6 @@ def test_calls_that_wait_for_another_are_made_together_and_each_gets_its_own_res
     assert groups == ([3] if failure is MemoryError else [3, 2])
 
 
-@pytest.mark.quick
 def test_children_take_the_small_jobs_and_neither_a_large_job_nor_a_death_costs_a_digit(monkeypatch, tmp_path):
     (config := tmp_path / "sweep.toml").write_text(
         """seed = 1
